@@ -1,0 +1,1 @@
+"""Keys to bits: hashing, sizing, layers and stores. Internal to urlseen."""

@@ -1,0 +1,11 @@
+"""The stated limits, which the service enforces and the clients keep within."""
+
+MAX_URL_BYTES = 64 * 1024
+MAX_BATCH = 100_000
+MAX_BODY_BYTES = 32 * 1024 * 1024
+MAX_PAYLOAD_BYTES = 1024 * 1024
+MAX_CLAIMS = 10_000
+MAX_LEASE_SECONDS = 7 * 24 * 3600
+MAX_WAIT_SECONDS = 60
+MAX_PRIORITY = 2**31 - 1
+RECEIPT_SECONDS = 15 * 60
