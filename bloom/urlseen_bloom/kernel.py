@@ -1,0 +1,45 @@
+"""Hashing and probing, from the C extension or from its twin in Python. docs/kernel.md defines the bits.
+
+A layer is a writable buffer of whole blocks. The caller holds a lock around `find_new` and `insert`.
+"""
+
+import importlib
+import os
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from urlseen_bloom.layout import BLOCK_CELLS, DIGEST_BYTES, SCHEMES
+
+__all__ = [
+    "BLOCK_CELLS",
+    "DIGEST_BYTES",
+    "NAME",
+    "SCHEMES",
+    "digest",
+    "find_new",
+    "insert",
+    "load",
+    "remove",
+]
+
+
+def load(extension: str, twin: str) -> ModuleType:
+    """Return the C extension, or its twin if it was not built or URLSEEN_KERNEL is "python"."""
+    if os.environ.get("URLSEEN_KERNEL") != "python":
+        try:
+            return importlib.import_module(extension)
+        except ModuleNotFoundError:
+            pass
+    return importlib.import_module(twin)
+
+
+if TYPE_CHECKING:
+    from urlseen_bloom import twin as _chosen
+else:
+    _chosen = load("urlseen_bloom._kernel", "urlseen_bloom.twin")
+
+NAME = _chosen.NAME
+digest = _chosen.digest
+find_new = _chosen.find_new
+insert = _chosen.insert
+remove = _chosen.remove
