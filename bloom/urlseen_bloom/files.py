@@ -1,0 +1,70 @@
+"""Files that appear whole or not at all, private to their owner."""
+
+import contextlib
+import fcntl
+import glob
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+PARTIAL = ".partial"
+
+
+def open_private(path: Path, flags: int = os.O_RDWR | os.O_CREAT) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def begin_partial(path: Path, token: str) -> tuple[Path, int]:
+    """Create the hidden file that will become `path`. Its lock shows that its writer is alive."""
+    partial = path.with_name(f".{path.name}.{token}{PARTIAL}")
+    try:
+        descriptor = open_private(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    return partial, descriptor
+
+
+def remove_abandoned(folder: Path, pattern: str) -> list[str]:
+    """Remove the partial files, for names like `pattern`, of killed writers. Return their tokens."""
+    tokens = []
+    for partial in folder.glob(f".{pattern}.*{PARTIAL}"):
+        with contextlib.suppress(OSError), partial.open("rb") as file:
+            # An empty one may be a moment old and not locked yet.
+            if partial.stat().st_size:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                partial.unlink()
+                tokens.append(partial.name.removesuffix(PARTIAL).rpartition(".")[2])
+    return tokens
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a rename or a new name in `folder` survive a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """Yield a file that takes the name `path`, synced, only if the block ends without an error."""
+    if path.is_char_device() or path.is_fifo():
+        # A rename would replace /dev/null or a pipe instead of writing to it.
+        with path.open("wb") as stream:
+            yield stream
+        return
+    remove_abandoned(path.parent, glob.escape(path.name))
+    partial, descriptor = begin_partial(path, secrets.token_hex(4))
+    try:
+        with open(descriptor, "wb", closefd=False) as file:
+            yield file
+        os.fsync(descriptor)
+        partial.replace(path)
+        sync_folder(path.parent)
+    finally:
+        partial.unlink(missing_ok=True)
+        os.close(descriptor)
