@@ -1,0 +1,1 @@
+from tests.support.indexes import open_index  # noqa: F401
