@@ -1,0 +1,38 @@
+"""What is asked and answered about pages and records, in process and through the clients."""
+
+import msgspec
+
+__all__ = ["Match", "Page", "Passage", "Verdict"]
+
+
+class Page(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """An id, usually the URL, with either `text` or `html`."""
+
+    id: str
+    text: str | None = None
+    html: str | None = None
+
+
+class Match(msgspec.Struct, frozen=True):
+    id: str
+    similarity: float
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    """True if `seen`, and then `match` names the most similar page or record that was kept."""
+
+    seen: bool
+    match: Match | None = None
+
+    def __bool__(self) -> bool:
+        return self.seen
+
+
+class Passage(msgspec.Struct, frozen=True):
+    """`text[start:end]` repeats `source[source_start:source_end]` of the page `id`."""
+
+    id: str
+    start: int
+    end: int
+    source_start: int
+    source_end: int
