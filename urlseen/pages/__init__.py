@@ -1,0 +1,8 @@
+"""Have we seen this page? Near-duplicates by MinHash and LSH, and copied passages by winnowing."""
+
+from urlseen.pages.comparison import Comparison, compare
+from urlseen.pages.content import extract_text
+from urlseen.pages.index import PageIndex
+from urlseen.pages.settings import PageSettings
+
+__all__ = ["Comparison", "PageIndex", "PageSettings", "compare", "extract_text"]

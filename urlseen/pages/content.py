@@ -1,0 +1,136 @@
+"""The text of a page: from HTML, its main content."""
+
+import re
+from typing import NamedTuple
+
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+
+from urlseen.pages.nesting import check_nesting
+from urlseen_bloom.errors import InvalidInput, TooLarge
+
+MAX_PAGE_CHARACTERS = 5_000_000
+_LEAD_CHARACTERS = 300
+# Past this share of U+FFFD, what is left to compare is mostly markup and the odd English word.
+_MAX_UNDECODED_SHARE = 0.05
+
+_MEDIA = "script,img,iframe,frame,video,audio,object,embed,canvas,svg"
+_INVISIBLE = "head,script,style,noscript,noframes,template,svg,iframe,select,button,[hidden]"
+_MAIN = "main,[role=main]"
+_CONTENT = "article,[itemprop=articleBody],#content,#main,#main-content"
+_FURNITURE = (
+    "nav,footer,aside,dialog,[role=navigation],[role=banner],[role=contentinfo],[role=complementary],"
+    "[role=search],[role=dialog],[role=alertdialog]"
+)
+_MAYBE_FURNITURE = ":is(div,section,ul,table,td,form,p):is([class],[id])"
+# A whole class or id, so that "has-sidebar", "restaurant-menu" and "cookie-recipe" are not furniture.
+_FURNITURE_NAME = re.compile(
+    r"""(?:^|\s) (?:
+        (?:(?:site|page|main|top|bottom|left|right|global|primary)[-_]?)?
+        (?:nav|navbar|navigation|navheader|navfooter|sidebar|footer|breadcrumbs?)
+      | (?:site|main|top|nav)[-_]?menu | site[-_]?header | masthead | cookies | ads? | advert(?:isement)?
+      | (?:cookies?|consent|gdpr)[-_]*(?:banner|bar|notice|consent|popup|modal|dialog|law|message|warning)\S*
+      | onetrust\S* | cybotcookiebot\S* | related[-_](?:posts|articles)
+    ) (?=\s|$)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_BLOCKS = (
+    "address,article,aside,blockquote,br,caption,dd,details,div,dt,figcaption,figure,footer,form,"
+    "h1,h2,h3,h4,h5,h6,header,hr,li,main,nav,ol,p,pre,section,summary,table,td,th,ul"
+)
+
+
+class Content(NamedTuple):
+    text: str
+    # The headline and what follows it. It tells articles apart in a template that no markup gives away.
+    lead: str = ""
+    # Whether a script, picture or frame may hold the real content.
+    has_media: bool = False
+
+
+def extract_text(html: str) -> str:
+    """Return the main text of a page, which the offsets of its passages refer to."""
+    return read_content(None, html).text
+
+
+def read_content(text: str | None, html: str | None) -> Content:
+    given = html if text is None else text
+    if not isinstance(given, str) or (text is not None and html is not None):
+        raise InvalidInput("A page needs either `text` or `html`, as a string.")
+    if len(given) > MAX_PAGE_CHARACTERS:
+        raise TooLarge(f"The page has {len(given):,} characters; the limit is {MAX_PAGE_CHARACTERS:,}.")
+    content = Content(given) if html is None else _extract(given)
+    if content.text.count("\ufffd") > 1 + _MAX_UNDECODED_SHARE * len(content.text):
+        raise InvalidInput("The page is not text, or is not in the charset that it was read with.")
+    return content
+
+
+def _extract(html: str) -> Content:
+    check_nesting(html)
+    document = LexborHTMLParser(html.removeprefix("\ufeff"), options=LexborDocumentOptions.WO_EVENTS)
+    has_media = document.css_first(_MEDIA) is not None
+    title = _line(document.css_first("title"))
+    _remove(document.css(_INVISIBLE))
+    if document.body is None:
+        return Content("")
+    _remove(_furniture(document.body))
+    main = _main(document.body)
+    for block in main.css(_BLOCKS):
+        block.insert_before("\n")
+        block.insert_after("\n")
+    headline = _headline(main, title)
+    text = main.text()
+    lead = text[max(text.find(headline), 0) :] if headline else ""
+    lines = (" ".join(line.split()) for line in text.split("\n"))
+    return Content("\n".join(filter(None, lines)), " ".join(lead.split())[:_LEAD_CHARACTERS], has_media)
+
+
+def _furniture(body: LexborNode) -> list[LexborNode]:
+    named = [
+        node
+        for node in body.css(_MAYBE_FURNITURE)
+        if _FURNITURE_NAME.search(f"{node.attrs.get('class')} {node.id}")
+    ]
+    # An unclosed <nav>, or a wrapper named after its sidebar, may hold the whole page.
+    wrappers = _ancestors(body.css(f"{_MAIN},h1"))
+    furniture = [node for node in body.css(_FURNITURE) + named if node.mem_id not in wrappers]
+    # A header with the headline in it stays; one with the site's name does no harm.
+    return furniture + [node for node in body.css("body > header") if node.mem_id not in wrappers]
+
+
+def _ancestors(nodes: list[LexborNode]) -> set[int]:
+    found = set()
+    for start in nodes:
+        node: LexborNode | None = start
+        while node is not None and node.mem_id not in found:
+            found.add(node.mem_id)
+            node = node.parent
+    return found
+
+
+def _main(body: LexborNode) -> LexborNode:
+    mains = body.css(_MAIN)
+    if mains and {main.mem_id for main in mains} <= _ancestors(mains[-1:]):
+        return mains[0]
+    # An <article> may be a teaser that every page has. Trust it only if it has the page's one headline.
+    headlines = body.css("h1")
+    around_headline = _ancestors(headlines) if len(headlines) == 1 else set()
+    for node in body.css(_CONTENT):
+        if node.mem_id in around_headline:
+            return node
+    return body
+
+
+def _headline(main: LexborNode, title: str) -> str:
+    headings = main.css("h1") + main.css("h2") + main.css("h3")
+    in_title = [heading for heading in headings[:100] if (line := _line(heading)) and line in title]
+    best = max(in_title, key=lambda heading: len(_line(heading)), default=headings[0] if headings else None)
+    return best.text() if best else ""
+
+
+def _line(node: LexborNode | None) -> str:
+    return " ".join(node.text().split()) if node else ""
+
+
+def _remove(nodes: list[LexborNode]) -> None:
+    for node in nodes:
+        node.decompose(recursive=False)

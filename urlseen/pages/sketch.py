@@ -1,0 +1,108 @@
+"""What is kept of a page, and when two pages are near-duplicates."""
+
+from array import array
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from urlseen.index.base import Entry, check_id
+from urlseen.matches import Page
+from urlseen.pages.characters import Units, fold, letters
+from urlseen.pages.content import Content, read_content
+from urlseen.pages.kernel import loops
+from urlseen.pages.settings import PageSettings, bands_and_rows
+from urlseen.pages.winnowing import fingerprints
+
+_SHINGLE_BYTES = 4
+# A page with fewer words has nothing to compare. Beside a script or a picture it takes more, since a few
+# words are then a caption or "Loading, please wait".
+_MIN_WORDS = 5
+_MIN_WORDS_BESIDE_MEDIA = 25
+# Fewer changed numbers than this are a date, a version and a counter rather than a table.
+_MIN_CHANGED_NUMBERS = 5
+_MIN_NUMERIC_SHARE_OF_CHANGES = 0.8
+
+
+class Sketch(msgspec.Struct, array_like=True, frozen=True):
+    shingles: bytes  # sorted, distinct, 32 bits each
+    numeric: int  # how many of them hold a number
+    lead: bytes  # the shingles of the headline and what follows it
+    text: bytes  # UTF-8, if passages are wanted
+
+
+decode_sketch = msgspec.msgpack.Decoder(Sketch).decode
+
+
+class Likeness(NamedTuple):
+    similarity: float
+    # Why the pages are different ones however high that is, or "".
+    objection: str = ""
+
+
+def prepare(page: Page, settings: PageSettings) -> Entry:
+    """Return a page as the index would keep it. It has no keys if there is nothing to compare."""
+    check_id(page.id)
+    content = read_content(page.text, page.html)
+    units, _ = fold(content.text)
+    sketch = make_sketch(content, units, settings)
+    if not sketch.shingles or is_too_short(content, units):
+        return Entry(page.id, b"")
+    keys = array("q", loops.band_keys(sketch.shingles, *bands_and_rows(settings.threshold))).tolist()
+    marks = b""
+    if settings.passages:
+        marks = _sorted_set(fingerprints(letters(units)[0], settings.k, settings.window)[0])
+    return Entry(page.id, msgspec.msgpack.encode(sketch), keys, marks)
+
+
+def make_sketch(content: Content, units: Units, settings: PageSettings) -> Sketch:
+    shingles = _shingles(units, settings)
+    return Sketch(
+        shingles,
+        numeric=int(np.count_nonzero(np.frombuffer(shingles, np.uint32) & 1)),
+        lead=_shingles(fold(content.lead)[0], settings) if content.lead else b"",
+        text=content.text.encode(errors="surrogatepass") if settings.passages else b"",
+    )
+
+
+def is_too_short(content: Content, units: Units) -> bool:
+    words = _MIN_WORDS_BESIDE_MEDIA if content.has_media else _MIN_WORDS
+    # The start of a page nearly always settles it.
+    return not any(loops.shingle_hashes(part, words, False) for part in (units[: 10 * words], units))
+
+
+def likeness(first: Sketch, second: Sketch, settings: PageSettings) -> Likeness:
+    """Return the exact Jaccard index of two pages' shingles."""
+    shared, shared_numeric = loops.overlap(first.shingles, second.shingles)
+    either = (len(first.shingles) + len(second.shingles)) // _SHINGLE_BYTES - shared
+    similarity = shared / max(either, 1)
+    if similarity < settings.threshold:
+        return Likeness(similarity)
+    changed = (first.numeric - shared_numeric, second.numeric - shared_numeric)
+    if (
+        min(changed) >= _MIN_CHANGED_NUMBERS * settings.shingle_size
+        and sum(changed) >= _MIN_NUMERIC_SHARE_OF_CHANGES * (either - shared)
+        and shared_numeric < settings.threshold * (shared_numeric + sum(changed))
+    ):
+        return Likeness(similarity, "their numbers differ")
+    if _lacks_lead(first, second) and _lacks_lead(second, first):
+        return Likeness(similarity, "their headlines and first lines differ")
+    return Likeness(similarity)
+
+
+def _lacks_lead(page: Sketch, other: Sketch) -> bool:
+    shared, _ = loops.overlap(page.shingles, other.lead)
+    return 2 * shared < len(other.lead) // _SHINGLE_BYTES
+
+
+def _shingles(units: Units, settings: PageSettings) -> bytes:
+    hashes = loops.shingle_hashes(units, settings.shingle_size, settings.shingles == "characters")
+    return _sorted_set(np.frombuffer(hashes, np.uint32))
+
+
+def _sorted_set(values: NDArray[np.unsignedinteger]) -> bytes:
+    # Several times quicker than np.unique.
+    values = np.sort(values)
+    later = values[1:]
+    return b"".join([values[:1].tobytes(), later[later != values[:-1]].tobytes()])
