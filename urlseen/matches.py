@@ -1,8 +1,10 @@
 """What is asked and answered about pages and records, in process and through the clients."""
 
+from typing import Any
+
 import msgspec
 
-__all__ = ["Match", "Page", "Passage", "Verdict"]
+__all__ = ["Match", "Page", "Passage", "Record", "Verdict"]
 
 
 class Page(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -11,6 +13,13 @@ class Page(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     id: str
     text: str | None = None
     html: str | None = None
+
+
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """An id, such as the URL that it was scraped from, and the fields by name."""
+
+    id: str
+    record: dict[str, Any]
 
 
 class Match(msgspec.Struct, frozen=True):
