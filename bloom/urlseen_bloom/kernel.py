@@ -15,6 +15,7 @@ __all__ = [
     "DIGEST_BYTES",
     "NAME",
     "SCHEMES",
+    "VECTORS",
     "digest",
     "find_new",
     "insert",
@@ -34,11 +35,12 @@ def load(extension: str, twin: str) -> ModuleType:
 
 
 if TYPE_CHECKING:
-    from urlseen_bloom import twin as _chosen
+    from urlseen_bloom import _kernel as _chosen
 else:
     _chosen = load("urlseen_bloom._kernel", "urlseen_bloom.twin")
 
 NAME = _chosen.NAME
+VECTORS = _chosen.VECTORS
 digest = _chosen.digest
 find_new = _chosen.find_new
 insert = _chosen.insert

@@ -15,6 +15,7 @@ Bytes = bytes | bytearray | memoryview
 Layer = bytearray | memoryview | mmap.mmap
 
 NAME = "python"
+VECTORS = "none"
 CELL_MASK = BLOCK_CELLS - 1
 COUNTER_MAX = 15
 # With a seed equal to the length of a short key, the two halves of murmur3's result are correlated.

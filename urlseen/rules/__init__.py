@@ -11,7 +11,7 @@ from urlseen_bloom import kernel
 from urlseen_bloom.errors import InvalidInput, TooLarge
 
 if TYPE_CHECKING:
-    from urlseen.rules import plain_twin as plain
+    from urlseen.rules import _plain as plain
 else:
     plain = kernel.load("urlseen.rules._plain", "urlseen.rules.plain_twin")
 

@@ -1,0 +1,230 @@
+/* The kernel's face to Python. twin.py has the same functions, and says what each one does. */
+#define Py_LIMITED_API 0x030B0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "md5_sha1.h"
+#include "murmur3.h"
+#include "probe.h"
+#include "repeats.h"
+
+/* Getting the GIL back from a busy thread takes 5 ms, far longer than a smaller batch does. */
+enum { KEYS_WORTH_RELEASING_GIL = 2048 };
+
+typedef struct {
+    VectorPath path;
+    uint64_t salt;
+} State;
+
+static PyThreadState *release_gil_for(size_t keys) {
+    return keys >= KEYS_WORTH_RELEASING_GIL ? PyEval_SaveThread() : NULL;
+}
+
+static void regain_gil(PyThreadState *thread) {
+    if (thread) PyEval_RestoreThread(thread);
+}
+
+static bool refuse(const char *message) {
+    PyErr_SetString(PyExc_ValueError, message);
+    return false;
+}
+
+static bool read_key(PyObject *object, Key *key) {
+    Py_ssize_t size = 0;
+    char *bytes = NULL;
+    if (PyUnicode_CheckExact(object) || PyUnicode_Check(object)) {
+        bytes = (char *)PyUnicode_AsUTF8AndSize(object, &size);
+    } else if (PyBytes_AsStringAndSize(object, &bytes, &size) < 0) {
+        return false;
+    }
+    *key = (Key){(const uint8_t *)bytes, size};
+    return bytes != NULL;
+}
+
+static bool count_digests(const Py_buffer *digests, size_t *count) {
+    *count = digests->len / sizeof(Digest);
+    if (digests->len % sizeof(Digest)) return refuse("digests must be 32 bytes each");
+    return *count < UINT32_MAX || refuse("too many digests");
+}
+
+static Layer layer_in(const Py_buffer *buffer, bool counting) {
+    return (Layer){buffer->buf, buffer->len / block_bytes(counting)};
+}
+
+static bool check_layer(const Py_buffer *buffer, bool counting) {
+    bool whole = buffer->len > 0 && buffer->len % block_bytes(counting) == 0;
+    return whole || refuse("a layer must be one or more whole blocks");
+}
+
+static PyObject *digest_tuple(VectorPath path, bool murmur, PyObject *tuple) {
+    size_t count = PyTuple_Size(tuple), read = 0;
+    Key *keys = PyMem_New(Key, count);
+    if (!keys) return PyErr_NoMemory();
+    while (read < count && read_key(PyTuple_GetItem(tuple, read), &keys[read])) read++;
+    PyObject *result = read == count ? PyBytes_FromStringAndSize(NULL, count * sizeof(Digest)) : NULL;
+    if (result) {
+        Digest *digests = (Digest *)PyBytes_AsString(result);
+        PyThreadState *thread = release_gil_for(count);
+        if (murmur) {
+            digest_murmur3(keys, count, digests);
+        } else {
+            digest_md5_sha1(path, keys, count, digests);
+        }
+        regain_gil(thread);
+    }
+    PyMem_Free(keys);
+    return result;
+}
+
+static PyObject *py_digest(PyObject *module, PyObject *arguments) {
+    const char *scheme;
+    PyObject *keys;
+    if (!PyArg_ParseTuple(arguments, "sO", &scheme, &keys)) return NULL;
+    bool murmur = strcmp(scheme, "murmur3") == 0;
+    if (!murmur && strcmp(scheme, "md5-sha1") != 0) {
+        return PyErr_Format(PyExc_ValueError, "unknown hash scheme");
+    }
+    /* The tuple keeps the keys alive if another thread empties the list while the GIL is released. */
+    PyObject *tuple = PySequence_Tuple(keys);
+    if (!tuple) return NULL;
+    PyObject *result = digest_tuple(((State *)PyModule_GetState(module))->path, murmur, tuple);
+    Py_DECREF(tuple);
+    return result;
+}
+
+typedef struct {
+    Py_buffer *buffers;
+    Py_ssize_t count;
+} Layers;
+
+/* Whatever this returns, `close_layers` must follow. */
+static bool open_layers(PyObject *sequence, bool counting, Layers *layers) {
+    Py_ssize_t wanted = PySequence_Size(sequence);
+    if (wanted < 0) return false;
+    layers->buffers = PyMem_New(Py_buffer, wanted);
+    if (!layers->buffers) {
+        PyErr_NoMemory();
+        return false;
+    }
+    while (layers->count < wanted) {
+        PyObject *layer = PySequence_GetItem(sequence, layers->count);
+        bool opened = layer && PyObject_GetBuffer(layer, &layers->buffers[layers->count], PyBUF_SIMPLE) == 0;
+        Py_XDECREF(layer);
+        if (!opened || !check_layer(&layers->buffers[layers->count++], counting)) return false;
+    }
+    return true;
+}
+
+static void close_layers(Layers layers) {
+    for (Py_ssize_t i = 0; i < layers.count; i++) PyBuffer_Release(&layers.buffers[i]);
+    PyMem_Free(layers.buffers);
+}
+
+static void flag_new(const Digest *digests, uint8_t *new, size_t count, Layers layers, bool counting) {
+    memset(new, 1, count);
+    /* The last layer is the largest, and a key found there needs no other. */
+    for (Py_ssize_t i = layers.count - 1; i >= 0; i--) {
+        /* Two calls, so that each kind of cell gets its own compiled loop. */
+        if (counting) {
+            clear_held(digests, new, count, layer_in(&layers.buffers[i], true), true);
+        } else {
+            clear_held(digests, new, count, layer_in(&layers.buffers[i], false), false);
+        }
+    }
+}
+
+static PyObject *py_find_new(PyObject *module, PyObject *arguments) {
+    Py_buffer digests;
+    PyObject *sequence, *result = NULL;
+    int counting, first_only;
+    if (!PyArg_ParseTuple(arguments, "y*Opp", &digests, &sequence, &counting, &first_only)) return NULL;
+    Layers layers = {NULL, 0};
+    size_t count;
+    if (count_digests(&digests, &count) && open_layers(sequence, counting, &layers)) {
+        result = PyBytes_FromStringAndSize(NULL, count);
+    }
+    if (result) {
+        uint8_t *new = (uint8_t *)PyBytes_AsString(result);
+        uint64_t salt = ((State *)PyModule_GetState(module))->salt;
+        PyThreadState *thread = release_gil_for(count);
+        flag_new(digests.buf, new, count, layers, counting);
+        bool done = !first_only || clear_repeats(digests.buf, new, count, salt);
+        regain_gil(thread);
+        if (!done) {
+            Py_DECREF(result);
+            result = PyErr_NoMemory();
+        }
+    }
+    close_layers(layers);
+    PyBuffer_Release(&digests);
+    return result;
+}
+
+static PyObject *py_insert(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer digests, new, layer;
+    int counting;
+    if (!PyArg_ParseTuple(arguments, "y*y*w*p", &digests, &new, &layer, &counting)) return NULL;
+    size_t count;
+    bool valid = count_digests(&digests, &count) && check_layer(&layer, counting) &&
+                 ((size_t)new.len == count || refuse("there must be one flag for each digest"));
+    if (valid) {
+        PyThreadState *thread = release_gil_for(count);
+        if (counting) {
+            add_flagged(digests.buf, new.buf, count, layer_in(&layer, true), true);
+        } else {
+            add_flagged(digests.buf, new.buf, count, layer_in(&layer, false), false);
+        }
+        regain_gil(thread);
+    }
+    PyBuffer_Release(&layer);
+    PyBuffer_Release(&new);
+    PyBuffer_Release(&digests);
+    return valid ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *py_remove(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer digests, layer;
+    if (!PyArg_ParseTuple(arguments, "y*w*", &digests, &layer)) return NULL;
+    size_t count;
+    bool valid = count_digests(&digests, &count) && check_layer(&layer, true);
+    PyObject *result = valid ? PyBytes_FromStringAndSize(NULL, count) : NULL;
+    if (result) {
+        char *removed = PyBytes_AsString(result);
+        PyThreadState *thread = release_gil_for(count);
+        for (size_t i = 0; i < count; i++) {
+            removed[i] = remove_key((const Digest *)digests.buf + i, layer_in(&layer, true));
+        }
+        regain_gil(thread);
+    }
+    PyBuffer_Release(&layer);
+    PyBuffer_Release(&digests);
+    return result;
+}
+
+static int set_up(PyObject *module) {
+    State *state = PyModule_GetState(module);
+    state->path = choose_path(getenv("URLSEEN_VECTORS"));
+    /* Python keys the hash of a string with a secret of this process. */
+    PyObject *name = PyModule_GetNameObject(module);
+    if (!name) return -1;
+    state->salt = (uint64_t)PyObject_Hash(name) | 1;
+    Py_DECREF(name);
+    if (PyModule_AddStringConstant(module, "NAME", "c") < 0) return -1;
+    return PyModule_AddStringConstant(module, "VECTORS", state->path.name);
+}
+
+static PyMethodDef functions[] = {
+    {"digest", py_digest, METH_VARARGS, NULL},
+    {"find_new", py_find_new, METH_VARARGS, NULL},
+    {"insert", py_insert, METH_VARARGS, NULL},
+    {"remove", py_remove, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, set_up}, {0, NULL}};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_size = sizeof(State), .m_methods = functions, .m_slots = slots,
+};
+
+PyMODINIT_FUNC PyInit__kernel(void) { return PyModuleDef_Init(&definition); }

@@ -1,0 +1,3 @@
+from urlseen.rules.plain_twin import keys
+
+__all__ = ["keys"]
