@@ -91,11 +91,11 @@ TARGET INLINE void store_digests(Digest *const digests[LANES], Words words[8]) {
 #endif
 
 /* `step` is a constant once the loop in `compress` is unrolled, so these choices cost nothing. */
-TARGET INLINE void md5_step(Words state[4], const Words message[16], int step) {
+TARGET INLINE void md5_step(Words state[4], const Words message[16], const uint32_t sines[64], int step) {
     Words a = state[0], b = state[1], c = state[2], d = state[3];
     int round = step / 16;
     int word = round == 0 ? step : round == 1 ? 5 * step + 1 : round == 2 ? 3 * step + 5 : 7 * step;
-    a += message[word % 16] + MD5_SINES[step];
+    a += message[word % 16] + sines[step];
     a += round == 0 ? CHOOSE(b, c, d) : round == 1 ? CHOOSE(d, b, c) : round == 2 ? c ^ d ^ b : c ^ (b | ~d);
     state[0] = d;
     state[1] = b + ROTATE(a, MD5_ROTATIONS[round][step % 4]);
@@ -130,12 +130,15 @@ TARGET INLINE void compress(Words state[9], const Words message[16], bool last) 
         schedule[15] = message[14];
     }
     for (int i = 0; i < 9; i++) next[i] = state[i];
+    /* Hidden from GCC, which would build each constant vector in three instructions instead of loading it. */
+    const uint32_t *sines = MD5_SINES;
+    if (LANES > 4) __asm__("" : "+r"(sines));
     /* Each MD5 step waits for the one before, so SHA-1's steps fill the gaps. */
 #pragma GCC unroll 16
     for (int part = 0; part < 16; part++) {
 #pragma GCC unroll 5
         for (int i = 0; i < 5; i++) {
-            if (i < 4) md5_step(next, message, 4 * part + i);
+            if (i < 4) md5_step(next, message, sines, 4 * part + i);
             sha1_step(next + 4, schedule, 5 * part + i);
         }
     }

@@ -13,12 +13,13 @@ typedef enum { FINISHED, DOUBTFUL, FAILED } Outcome;
 /* Put the key of a URL in its place in the list. A URL that is its own key stays, as the same object. */
 static Outcome finish(PyObject *list, Py_ssize_t index, Text url, const Rules *rules) {
     char padded[2 * SCAN_REACH], key[MAX_KEY_BYTES];
-    if (size_of(url) < SCAN_REACH) {
+    if (!rules->aggressive && size_of(url) >= SCAN_REACH && is_standard_key(url)) return FINISHED;
+    Text trimmed = trim(url);
+    if (size_of(trimmed) < SCAN_REACH) {
         memset(padded, 0, SCAN_REACH);
-        url = (Text){padded + SCAN_REACH, write_text(padded + SCAN_REACH, url)};
+        trimmed = (Text){padded + SCAN_REACH, write_text(padded + SCAN_REACH, trimmed)};
     }
-    if (!rules->aggressive && is_standard_key(url)) return FINISHED;
-    char *end = write_key(key, url, rules);
+    char *end = write_key(key, trimmed, rules);
     if (!end) return DOUBTFUL;
     if (equals(url, (Text){key, end})) return FINISHED;
     PyObject *text = PyUnicode_FromStringAndSize(key, end - key);

@@ -11,12 +11,13 @@ TRACKING = DroppedParams(
 )
 _DECODED_IN_PATH = "!$'()*,:@"
 _DECODED_IN_QUERY = "!$()*,:@/?"
+_WWW = re.compile(r"^(www\.)+(?=.*\.)")
 _PORT = re.compile(r":\d+$")
-_SESSION = re.compile(";jsessionid=[^/;]*$", re.IGNORECASE)
 
 
 def key(url: str, dropped: DroppedParams) -> str:
-    # One step can uncover work for another, as in "/a/..;jsessionid=1".
+    # One step can uncover work for another. Each step repeats itself until it is done, since a turn
+    # of this loop for each of 60,000 slashes would take minutes.
     while (simpler := _simplify(standard.parts(url, dropped)).joined()) != url:
         url = simpler
     return url
@@ -37,7 +38,7 @@ def _simplify(parts: standard.Parts) -> standard.Parts:
 def _host(host: str) -> str:
     if host.endswith(".") and host[-2:-1] not in ("", "."):
         host = host[:-1]
-    return host[4:] if host.startswith("www.") and "." in host[4:] else host
+    return _WWW.sub("", host)
 
 
 def _decode(part: str, characters: str) -> str:
@@ -45,7 +46,22 @@ def _decode(part: str, characters: str) -> str:
 
 
 def _path(path: str) -> str:
-    return _SESSION.sub("", _decode(path, _DECODED_IN_PATH)).removesuffix("/") or "/"
+    segments = _decode(path, _DECODED_IN_PATH).split("/")[1:]
+    while segments:
+        last = _without_session(segments.pop())
+        # Dropping a session id can leave a dot segment, as in "/a/b/..;jsessionid=1".
+        if last == "..":
+            del segments[-1:]
+        elif last not in ("", "."):
+            return "/".join(["", *segments, last])
+    return "/"
+
+
+def _without_session(segment: str) -> str:
+    pieces = segment.split(";")
+    while len(pieces) > 1 and pieces[-1].lower().startswith("jsessionid="):
+        pieces.pop()
+    return ";".join(pieces)
 
 
 def _query(query: str) -> str:

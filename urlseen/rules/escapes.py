@@ -1,12 +1,19 @@
 """Percent escapes in a path or a query."""
 
+import functools
 import re
 import string
 
-ESCAPE = re.compile("%[0-9A-Fa-f]{2}")
 STRAY_PERCENT = re.compile("%(?![0-9A-Fa-f]{2})")
 UNRESERVED = string.ascii_letters + string.digits + "-._~"
 _UNWISE = re.compile(r"[\[\]\\^`{|}]")
+
+
+@functools.cache
+def _changing_escape(characters: str) -> re.Pattern[str]:
+    """Match only the escapes that `decode` changes, since each match costs a call into Python."""
+    decoded = [f"{ord(character):02X}" for character in characters]
+    return re.compile("%(?:{})".format("|".join(["[a-f][0-9A-Fa-f]", "[0-9A-F][a-f]", *decoded])))
 
 
 def decode(part: str, characters: str) -> str:
@@ -16,7 +23,7 @@ def decode(part: str, characters: str) -> str:
         character = chr(int(escape[0][1:], 16))
         return character if character in characters else escape[0].upper()
 
-    return ESCAPE.sub(replace, part)
+    return _changing_escape(characters).sub(replace, part)
 
 
 def normalise(part: str) -> str:

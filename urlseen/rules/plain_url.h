@@ -24,6 +24,13 @@ INLINE bool starts_with(Text text, Text prefix) {
 
 INLINE bool equals(Text text, Text other) { return size_of(text) == size_of(other) && starts_with(text, other); }
 
+/* Drop spaces and control characters at both ends, as the parser does. */
+INLINE Text trim(Text url) {
+    while (size_of(url) && (uint8_t)url.start[0] <= ' ') url.start++;
+    while (size_of(url) && (uint8_t)url.end[-1] <= ' ') url.end--;
+    return url;
+}
+
 /* Return the start of the host. */
 INLINE const char *skip_scheme(Text url) {
     if (size_of(url) < sizeof "http://a" - 1 || memcmp(url.start, "http", 4) != 0) return NULL;
@@ -37,7 +44,7 @@ INLINE bool is_standard_key(Text url) {
     if (!host) return false;
     const char *path = skip((Text){host, url.end}, ordinary_in_host);
     if (path == url.end || *path != '/' || !is_lower(path[-1])) return false;
-    return skip((Text){path, url.end}, ordinary_after_host) == url.end;
+    return all_ordinary((Text){path, url.end}, ordinary_in_path);
 }
 
 /* Return the host name at the start of the text, or nothing if it could be Punycode or an address. */
@@ -152,8 +159,7 @@ static char *write_fragment(char *out, Text rest, const Rules *rules) {
 
 /* `out` has room for MAX_KEY_BYTES. The SCAN_REACH bytes before the URL's end must be readable. */
 static char *write_key(char *out, Text url, const Rules *rules) {
-    /* The parser trims spaces at the end. */
-    if (size_of(url) > MAX_PLAIN_BYTES || url.end[-1] == ' ') return NULL;
+    if (size_of(url) > MAX_PLAIN_BYTES) return NULL;
     out = write_origin(out, &url, rules);
     if (out) out = write_path(out, &url, rules);
     if (out) out = write_query(out, &url, rules);

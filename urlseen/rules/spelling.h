@@ -68,16 +68,20 @@ INLINE char *write_byte(char *out, uint8_t byte, bool as_escape) {
 
 /* Write the path or the query at the start of `rest`, and move past it. The escapes of characters with
    a trait in `decoded` are decoded. Return NULL for what only the parser should judge. */
-static char *write_part(char *out, Text *rest, Part part, int decoded) {
+INLINE char *write_part(char *out, Text *rest, Part part, int decoded) {
     for (;;) {
-        Text run = {rest->start, skip(*rest, ordinary_after_host)};
+        Text run = {rest->start, part == PATH ? skip(*rest, ordinary_in_path) : skip(*rest, ordinary_in_query)};
         out = write_text(out, run);
         rest->start = run.end;
         if (rest->start == rest->end) return out;
 
         int byte = (uint8_t)*rest->start;
         if (byte == '#' || (byte == '?' && part == PATH)) return out;
-        if (is_control(byte) || (byte == '\\' && part == PATH)) return NULL;
+        if (is_control(byte)) return NULL;
+        if (byte == '\\' && part == PATH) {
+            if (size_of(*rest) > 1 && rest->start[1] == '.') return NULL;
+            byte = '/';
+        }
         bool as_escape = TRAITS[byte] & 1 << part;
         if (byte == '%') {
             if ((byte = escaped_byte(*rest)) < 0) return NULL;
