@@ -52,3 +52,7 @@ class DataLost(UrlseenError):
     """Stored data is missing, damaged or unreadable, and an operator must choose how to go on."""
 
     code = "data_lost"
+
+    @classmethod
+    def newer(cls, what: str, version: int, known: int) -> "DataLost":
+        return cls(f"{what} has format version {version} and this urlseen reads {known}; use a newer urlseen")

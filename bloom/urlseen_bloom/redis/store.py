@@ -1,0 +1,316 @@
+"""A filter in Redis strings, shared by any number of servers without a lock."""
+
+import contextlib
+import itertools
+import logging
+import time
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from urlseen_bloom import kernel
+from urlseen_bloom.errors import Unavailable, UnknownFilter, UrlseenError
+from urlseen_bloom.local import GONE
+from urlseen_bloom.manifest import Counts, Layer, Manifest
+from urlseen_bloom.redis.bitfields import Native, Rider, Scripted
+from urlseen_bloom.redis.cache import SeenCache
+from urlseen_bloom.redis.layout import DIGEST, MARKER_BYTES, LayerLayout, choose_tags, data_prefix
+from urlseen_bloom.redis.meta import Meta, Reading, stamp
+from urlseen_bloom.redis.wire import Command, InDoubt, Wire, command
+from urlseen_bloom.sizing import HASHES
+from urlseen_bloom.store import Journal, Stale, Store
+
+log = logging.getLogger("urlseen")
+
+AUDIT_SECONDS = 1.0
+_SEGMENTS_AN_AUDIT = 60
+# Three cells rule out nearly every new key, so the other seven are read only for the rest.
+_FIRST_CELLS = 3
+_TOO_FEW_FOR_TWO_TRIPS = 16
+
+
+class _Known(NamedTuple):
+    """What this process last learnt. Threads swap it whole."""
+
+    manifest: Manifest
+    added: int
+    """To the last layer."""
+    cache: SeenCache
+    disturbances: int
+
+
+class RedisStore(Store):
+    lock = contextlib.nullcontext()
+
+    def __init__(self, wire: Wire, name: str, manifest: Manifest, tags: list[str]) -> None:
+        self._wire, self._name, self._tags = wire, name, tags
+        self._meta = Meta(wire.address.prefix, name)
+        self.key_prefix = data_prefix(wire.address.prefix, manifest.uid)
+        self.shard_prefixes = [f"{self.key_prefix}{{{tag}}}:" for tag in tags]
+        self._marker = int(manifest.uid, 16) | 1
+        self._known = _Known(manifest, 0, SeenCache(), wire.disturbances)
+        self._layouts: dict[Layer, LayerLayout] = {}
+        self._missing: set[str] = set()
+        self._audits = itertools.count()
+        self._audited_at = -AUDIT_SECONDS
+
+    @classmethod
+    def open(cls, wire: Wire, name: str) -> "RedisStore":
+        reading = Reading(wire.call(Meta(wire.address.prefix, name).read()))
+        if not reading.uid:
+            raise FileNotFoundError(name)
+        return cls(wire, name, reading.manifest(), reading.tags())
+
+    @classmethod
+    def stage(cls, wire: Wire, name: str, manifest: Manifest) -> "RedisStore":
+        store = cls(wire, name, manifest, choose_tags(manifest.uid, wire.address.is_cluster))
+        for layer in manifest.layers:
+            store._allocate(layer)
+        return store
+
+    def load(self) -> Manifest:
+        return self._known.manifest
+
+    def counts(self, manifest: Manifest) -> Counts:
+        reading = self._refresh()
+        if reading.stamp != stamp(manifest):
+            raise Stale
+        return {layer.id: reading.count(layer.id) for layer in manifest.layers}
+
+    def swap(self, old: Manifest, new: Manifest) -> None:
+        self.counts(old)  # Spares a stale caller the allocation.
+        added = set(new.layers) - set(old.layers)
+        for layer in added:
+            self._allocate(layer)
+        swapped = self._wire.call(self._meta.swap(old, new))
+        self._refresh()
+        now = self.load()
+        live = {(layer.id, layer.blocks) for layer in now.layers}
+        for layer in (*old.layers, *added):
+            # Expired, or proposed by us while another server took the id for a different size.
+            if (layer.id, layer.blocks) not in live and layer.id < now.next_layer_id:
+                self._wire.run(command("UNLINK", segment.key) for segment in self._layout(layer).segments)
+        if not swapped:
+            raise Stale
+
+    def find_new(self, manifest: Manifest, digests: bytes, first_only: bool, skip: int = 0) -> bytes:
+        if self._missing or time.monotonic() > self._audited_at + AUDIT_SECONDS:
+            self.check_health()
+        known, keys = self._known, np.frombuffer(digests, DIGEST)
+        new = np.frombuffer(kernel.find_new(digests, [], False, first_only), bool).copy()
+        # Any server may forget a key of a removable filter at any time, so those are never cached.
+        cache = None if manifest.shape.removable or skip else known.cache
+        if cache:
+            new &= ~cache.holds(keys)
+        rows, layers = np.flatnonzero(new), manifest.layers[skip:]
+        first = HASHES if len(rows) <= _TOO_FEW_FOR_TWO_TRIPS else _FIRST_CELLS
+        suspects = self._probe(manifest, keys, dict.fromkeys(layers, rows), slice(first), check_manifest=True)
+        if first < HASHES:
+            suspects = self._probe(manifest, keys, suspects, slice(first, None))
+        if self._known.cache is not known.cache:
+            raise Stale  # What the cache answered may no longer be true.
+        for held in suspects.values():
+            new[held] = False
+            if cache:
+                cache.add(keys[held])
+        return new.tobytes()
+
+    def reserve(self, manifest: Manifest, wanted: int, limit: int) -> bool:
+        answer: int = self._wire.call(self._meta.reserve(manifest, wanted, limit))
+        if answer < 0:
+            self._refresh()
+            raise Stale
+        return answer == 1
+
+    def refund(self, layer: Layer, count: int) -> None:
+        if count:
+            self._wire.call(self._meta.refund(self.load().uid, layer.id, count))
+
+    def insert(self, manifest: Manifest, digests: bytes, new: bytes, journal: Journal | None) -> bytes:
+        layer, cache = manifest.layers[-1], self._known.cache
+        keys, won = np.frombuffer(digests, DIGEST), np.frombuffer(new, bool).copy()
+        rows, layout = np.flatnonzero(won), self._layout(layer)
+        rider = journal if isinstance(journal, Rider) else None
+        writes: Native | Scripted
+        if rider or manifest.shape.removable:
+            writes = Scripted(layout, *layout.locate(keys[rows]), "add", rider or Rider(), rows)
+        else:
+            writes = Native(layout, *layout.locate(keys[rows]), write=True)
+        replies = self._wire.attempt(writes.commands())
+        done = [isinstance(reply, list) and reply[0] == self._marker for reply in replies]
+        for group, reply in itertools.compress(zip(writes.groups, replies, strict=True), done):
+            won[rows[group]] = writes.were_absent(reply)
+        if all(done):
+            cache.add(keys[rows])
+        else:
+            self._after_failed_writes(layer, writes, replies, done, must_succeed=rider is not None)
+        # The bits are set, so from here an error would make the retry hear "seen".
+        with contextlib.suppress(UrlseenError):
+            self.refund(layer, len(rows) - int(won.sum()))
+            self._refresh()
+        return won.tobytes()
+
+    def remove(self, layer: Layer, digests: bytes) -> bytes:
+        keys, layout = np.frombuffer(digests, DIGEST), self._layout(layer)
+        held = np.zeros(len(keys), bool)
+        writes = Scripted(layout, *layout.locate(keys), "remove", Rider(), np.arange(len(keys)))
+        for group, reply in zip(writes.groups, self._wire.run(writes.commands()), strict=True):
+            if reply[0] == self._marker:  # Otherwise the layer has just expired.
+                held[group] = ~writes.were_absent(reply)
+        return held.tobytes()
+
+    def read_blocks(self, layer: Layer, first: int, count: int) -> bytes:
+        layout = self._layout(layer)
+        blocks = np.zeros(count * layout.block_bytes, np.uint8)
+        for key, start, part in layout.overlapping(first, count):
+            end = start + part.stop - part.start - 1
+            data, marker = self._wire.run([command("GETRANGE", key, start, end), _read_marker(key)])
+            if marker == [self._marker]:
+                blocks[part] |= np.frombuffer(data, np.uint8)  # A border block is in two shards.
+                continue
+            self._refresh()
+            if layer in self.load().layers:
+                raise self._wire.lost(f"part of the filter {self._name!r}")
+        return blocks.tobytes()
+
+    def write_blocks(self, layer: Layer, first: int, data: bytes) -> None:
+        layout = self._layout(layer)
+        for key, start, part in layout.overlapping(first, len(data) // layout.block_bytes):
+            self._wire.call(command("SETRANGE", key, start, data[part]))
+
+    def publish(self, counts: Counts, replace: bool) -> str | None:
+        old = self._wire.call(self._meta.publish(self.load(), self._tags, counts, replace))
+        if old == 0:
+            raise FileExistsError(self._name)
+        return old.decode() if old else None
+
+    def check_health(self) -> None:
+        """Look for the manifest, for whatever was missing, and in turn for a segment of every shard."""
+        self._refresh()
+        manifest, turn = self.load(), next(self._audits)
+        keys = set(self._missing)
+        for layer in manifest.layers:
+            segments = self._layout(layer).segments
+            step = max(len(segments) // _SEGMENTS_AN_AUDIT, 1)
+            keys.update(segment.key for segment in segments[turn % step :: step])
+        markers = dict(zip(keys, self._wire.run(map(_read_marker, keys)), strict=True))
+        missing = {key for key, marker in markers.items() if marker != [self._marker]}
+        if missing:
+            self._refresh()  # Their layer may have expired just now.
+            missing &= {x.key for layer in self.load().layers for x in self._layout(layer).segments}
+        self._missing = missing
+        if missing:
+            raise self._wire.lost(f"part of the filter {self._name!r}")
+        self._audited_at = time.monotonic()
+
+    def sync(self) -> None:
+        """Redis's own persistence settings decide."""
+
+    def close(self) -> None:
+        """The connections belong to the wire."""
+
+    def _layout(self, layer: Layer) -> LayerLayout:
+        if (layout := self._layouts.get(layer)) is None:
+            layout = LayerLayout(self.load(), layer, self.shard_prefixes)
+            live = self.load().layers
+            self._layouts = {x: kept for x, kept in self._layouts.items() if x in live} | {layer: layout}
+        return layout
+
+    def _allocate(self, layer: Layer) -> None:
+        """Give each segment its full length and its marker. Safe to repeat, and to race."""
+        layout = self._layout(layer)
+        for key, _, blocks in layout.segments:
+            last_bit = (MARKER_BYTES + blocks * layout.block_bytes) * 8 - 1
+            self._wire.call(
+                command("BITFIELD", key, "INCRBY", "u1", last_bit, 0, "SET", "i64", 0, self._marker)
+            )
+
+    def _probe(
+        self,
+        manifest: Manifest,
+        keys: NDArray[np.void],
+        rows: dict[Layer, Any],
+        cells: slice,
+        check_manifest: bool = False,
+    ) -> dict[Layer, Any]:
+        """Return, of each layer's `rows`, those whose `cells` are all set there."""
+        reads = {}
+        for layer in rows:
+            if len(rows[layer]):
+                segments, offsets = self._layout(layer).locate(keys[rows[layer]])
+                reads[layer] = Native(self._layout(layer), segments, offsets[:, cells], write=False)
+        before = self._known
+        commands = itertools.chain(
+            [self._meta.read()] * check_manifest, *(x.commands() for x in reads.values())
+        )
+        replies = iter(self._wire.run(commands))
+        if check_manifest and self._learn(before, next(replies)).stamp != stamp(manifest):
+            raise Stale
+        suspects = {}
+        for layer, read in reads.items():
+            absent = np.empty(len(rows[layer]), bool)
+            for group in read.groups:
+                reply = next(replies)
+                if reply[0] != self._marker:
+                    self._raise_for_missing(layer)
+                absent[group] = read.were_absent(reply)
+            if not absent.all():
+                suspects[layer] = rows[layer][~absent]
+        return suspects
+
+    def _after_failed_writes(
+        self,
+        layer: Layer,
+        writes: Native | Scripted,
+        replies: list[Any],
+        done: list[bool],
+        must_succeed: bool,
+    ) -> None:
+        """Raise if that is safe. If some bits may be set it is not: the caller must hear "new" instead."""
+        failed = [reply for reply, is_done in zip(replies, done, strict=True) if not is_done]
+        if must_succeed or (not any(done) and not any(isinstance(x, InDoubt) for x in failed)):
+            if not isinstance(failed[0], Exception):
+                self._raise_for_missing(layer)
+            raise self._wire.explain(failed[0])
+        # Setting is safe to repeat, as long as its reply is not believed.
+        self._wire.attempt(itertools.compress(writes.commands(), (not is_done for is_done in done)))
+
+    def _raise_for_missing(self, layer: Layer) -> NoReturn:
+        self._missing = {segment.key for segment in self._layout(layer).segments}
+        self.check_health()
+        if layer in self.load().layers:
+            raise Unavailable(f"Redis at {self._wire.address.shown} changed during the request; try again")
+        raise Stale
+
+    def _refresh(self) -> Reading:
+        before = self._known
+        return self._learn(before, self._wire.call(self._meta.read()))
+
+    def _learn(self, before: _Known, reply: list[bytes]) -> Reading:
+        """Take in a reading. `before` is what was known when it was asked for, so it cannot be newer."""
+        reading, old = Reading(reply), before.manifest
+        if not reading.uid and not reading.is_deleted:
+            raise self._wire.lost(f"the filter {self._name!r}")
+        if reading.uid != old.uid:
+            raise UnknownFilter(GONE)
+        manifest = old if reading.stamp == stamp(old) else reading.manifest()
+        added = reading.added(manifest.layers[-1].id) if manifest.layers else 0
+        went_back = (manifest.version, added) < (old.version, before.added)
+        if went_back:
+            log.warning(
+                "Redis at %s went back to older data, as after a failover or a crash; "
+                "the URLs that filter %r recorded last count as new again",
+                self._wire.address.shown,
+                self._name,
+            )
+        current, disturbances = self._known, self._wire.disturbances
+        expired = current.manifest.layers[:1] != manifest.layers[:1]
+        trusted = not (went_back or expired) and disturbances == current.disturbances
+        if went_back or manifest.version >= current.manifest.version:
+            self._known = _Known(manifest, added, current.cache if trusted else SeenCache(), disturbances)
+        return reading
+
+
+def _read_marker(key: str) -> Command:
+    return command("BITFIELD_RO", key, "GET", "i64", 0)

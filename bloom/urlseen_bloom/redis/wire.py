@@ -1,0 +1,234 @@
+"""Pipelines over redis-py's connections that report each command's own fate and never resend in doubt.
+
+redis-py's pipelines raise for the whole batch when one node fails, and pack arguments more slowly
+than Redis runs them.
+"""
+
+import contextlib
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from importlib import resources
+from typing import Any, NamedTuple
+
+import hiredis
+import redis
+from redis import exceptions
+from redis.crc import key_slot
+
+from urlseen_bloom.errors import DataLost, Unavailable, UrlseenError
+from urlseen_bloom.redis.address import Address
+
+REDIS_ERRORS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
+
+_REDIRECT_SECONDS = 3.0
+_REST_AFTER_TIMEOUT_SECONDS = 1.0
+_SEND_BYTES = 16 * 1024
+_ASKING = hiredis.pack_command(("ASKING",))
+
+
+class Command(NamedTuple):
+    key: str
+    """Decides which node of a Cluster gets it."""
+    packed: bytes
+
+
+class InDoubt(Exception):
+    """The command was sent and no reply came: it may or may not have run."""
+
+
+def command(name: str, key: str, *arguments: str | bytes | int | float) -> Command:
+    return Command(key, hiredis.pack_command((name, key, *arguments)))
+
+
+def script(source: str, keys: Sequence[str], *arguments: str | bytes | int | float) -> Command:
+    # By its text, not its hash: a promoted replica has no scripts loaded.
+    return Command(keys[0], hiredis.pack_command(("EVAL", source, len(keys), *keys, *arguments)))
+
+
+def lua(package: str, name: str) -> str:
+    return resources.files(package).joinpath(name).read_text()
+
+
+class _Pipe:
+    """The commands bound for one node."""
+
+    def __init__(self, node: redis.Redis) -> None:
+        self._pool = node.connection_pool
+        self._connection: Any = None
+        self._unsent = bytearray()
+        self._failure: Exception | None = None
+        self._awaited: list[tuple[int, bool]] = []
+
+    def add(self, number: int, packed: bytes, asking: bool) -> None:
+        self._awaited.append((number, asking))
+        self._unsent += _ASKING + packed if asking else packed
+        if len(self._unsent) >= _SEND_BYTES:
+            self.send()  # Redis works on these while we pack the rest.
+
+    def send(self) -> None:
+        if self._unsent and not self._failure:
+            try:
+                self._connection = self._connection or self._pool.get_connection()
+                self._connection.send_packed_command([self._unsent], check_health=False)
+            except REDIS_ERRORS as error:
+                self._failure = InDoubt(error) if self._connection else error
+        self._unsent = bytearray()
+
+    def replies(self) -> Iterator[tuple[int, Any]]:
+        for number, asking in self._awaited:
+            if asking:
+                self._read()
+            yield number, self._read()
+        self._awaited = []
+
+    def _read(self) -> Any:
+        if self._failure:
+            return self._failure
+        try:
+            return self._connection.read_response()
+        except exceptions.ResponseError as error:
+            return error
+        except REDIS_ERRORS as error:
+            self._failure = InDoubt(error)
+            return self._failure
+
+    def close(self) -> None:
+        if self._connection:
+            if self._failure or self._awaited:
+                self._connection.disconnect()  # Or its next user would read our replies.
+            self._pool.release(self._connection)
+
+
+class Wire:
+    def __init__(self, url: str) -> None:
+        self.address = Address(url)
+        self.disturbances = 0
+        """Rises with each new connection, failure or redirect: whenever Redis may have lost writes."""
+        self._rest_until = 0.0
+        with self.translated():
+            self.client = self.address.connect(self._on_connect)
+
+    def attempt(self, commands: Iterable[Command]) -> list[Any]:
+        """Return each command's reply, or its exception. Only `InDoubt` leaves open whether it ran."""
+        if time.monotonic() < self._rest_until:
+            # Otherwise every waiting request would sit out a time-out of its own, one after another.
+            return [exceptions.TimeoutError("it has stopped answering") for _ in commands]
+        sent: list[Command] = []
+
+        def numbered() -> Iterator[tuple[int, Command, Any]]:
+            for each in commands:
+                sent.append(each)
+                yield len(sent) - 1, each, None
+
+        replies = self._exchange(numbered())
+        deadline = time.monotonic() + _REDIRECT_SECONDS
+        redirects = (exceptions.AskError, exceptions.TryAgainError)  # MovedError is an AskError.
+        while again := [(n, sent[n], reply) for n, reply in replies.items() if isinstance(reply, redirects)]:
+            if time.monotonic() > deadline:
+                break
+            if any(isinstance(reply, exceptions.TryAgainError) for _, _, reply in again):
+                time.sleep(0.02)
+            replies |= self._exchange(again)
+        return [replies[number] for number in range(len(sent))]
+
+    def run(self, commands: Iterable[Command]) -> list[Any]:
+        """Return the replies, or raise for the first command that failed."""
+        replies = self.attempt(commands)
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise self.explain(reply)
+        return replies
+
+    def call(self, one: Command) -> Any:
+        return self.run([one])[0]
+
+    def primaries(self) -> list[redis.Redis]:
+        if isinstance(self.client, redis.Redis):
+            return [self.client]
+        return [self.client.get_redis_connection(node) for node in self.client.get_primaries()]  # type: ignore[no-untyped-call]
+
+    @contextlib.contextmanager
+    def translated(self) -> Iterator[None]:
+        try:
+            yield
+        except REDIS_ERRORS as error:
+            raise self.explain(error) from error
+
+    def explain(self, error: Exception) -> UrlseenError:
+        where, cause = f"Redis at {self.address.shown}", error.__cause__ or error
+        if "URLSEEN_LOST" in str(error):
+            what = "queue" if "URLSEEN_LOST queue" in str(error) else "filter"
+            return self.lost(f"part of the {what}")
+        if isinstance(error, exceptions.OutOfMemoryError):
+            return Unavailable(f"{where} is full; raise its maxmemory, or free some", code="store_full")
+        if isinstance(cause, exceptions.AuthenticationError):
+            return Unavailable(f"{where} refused the user name or password; correct them in the address")
+        return Unavailable(f"{where} cannot serve: {str(error).rstrip('.')}")
+
+    def lost(self, what: str) -> DataLost:
+        way_on = "DELETE and then PUT /filters/NAME to start it empty"
+        if "queue" in what:
+            way_on = "run `urlseen queue recover` to go on with what is left"
+        return DataLost(
+            f"Redis at {self.address.shown} has lost {what}, by FLUSHALL, eviction or a restart without "
+            f"persistence. Restore a snapshot with `urlseen restore --replace`, or {way_on}"
+        )
+
+    def _on_connect(self, connection: Any) -> None:
+        self.disturbances += 1
+        if not self.address.is_cluster:  # The Cluster client has done this itself.
+            connection.on_connect()
+
+    def _exchange(self, commands: Iterable[tuple[int, Command, Any]]) -> dict[int, Any]:
+        pipes: dict[int, _Pipe] = {}
+        replies: dict[int, Any] = {}
+        try:
+            for number, each, redirect in commands:
+                try:
+                    node = self._node(each.key, redirect)
+                except REDIS_ERRORS as error:
+                    replies[number] = error
+                    continue
+                if id(node) not in pipes:
+                    pipes[id(node)] = _Pipe(node)
+                pipes[id(node)].add(number, each.packed, type(redirect) is exceptions.AskError)
+            for pipe in pipes.values():
+                pipe.send()
+            for pipe in pipes.values():
+                replies.update(pipe.replies())
+        finally:
+            for pipe in pipes.values():
+                pipe.close()
+        if failures := [reply for reply in replies.values() if isinstance(reply, Exception)]:
+            self._learn_from(failures)
+        return replies
+
+    def _node(self, key: str, redirect: Any) -> redis.Redis:
+        if isinstance(self.client, redis.Redis):
+            return self.client
+        nodes = self.client.nodes_manager
+        if type(redirect) is exceptions.AskError:
+            node = nodes.get_node(redirect.host, redirect.port)
+            if node is None:
+                self._refresh_topology()
+                raise exceptions.ConnectionError("a slot is moving to a node that has only just joined")
+        else:
+            node = nodes.get_node_from_slot(key_slot(key.encode()))
+        return self.client.get_redis_connection(node)
+
+    def _learn_from(self, failures: list[Exception]) -> None:
+        for failure in failures:
+            if isinstance(failure, exceptions.MovedError) and isinstance(self.client, redis.RedisCluster):
+                self.disturbances += 1
+                self.client.nodes_manager.move_slot(failure)
+        causes = [x.args[0] if isinstance(x, InDoubt) else x for x in failures]
+        if any(not isinstance(x, exceptions.ResponseError) for x in causes):
+            self.disturbances += 1
+            self._refresh_topology()
+        if any(isinstance(x, exceptions.TimeoutError) for x in causes):
+            self._rest_until = time.monotonic() + _REST_AFTER_TIMEOUT_SECONDS
+
+    def _refresh_topology(self) -> None:
+        if isinstance(self.client, redis.RedisCluster):
+            with contextlib.suppress(*REDIS_ERRORS):
+                self.client.nodes_manager.initialize()

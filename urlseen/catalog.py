@@ -1,0 +1,104 @@
+"""The named filters of one store, kept open, within a cap on their number and size."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from urlseen.backends.base import Backend, check_name
+from urlseen.engine import Engine, create_filter
+from urlseen.settings import Settings
+from urlseen_bloom.errors import DataLost, FilterFull, UnknownFilter
+
+Result = TypeVar("Result")
+
+
+class Caps(NamedTuple):
+    """Checked when a filter is created. Growth is never refused, since that would stop a crawl."""
+
+    filters: int = 256
+    total_bytes: int = 16 * 10**9
+
+
+class Catalog:
+    def __init__(self, backend: Backend, defaults: Settings, caps: Caps) -> None:
+        self.backend, self.defaults, self._caps = backend, defaults, caps
+        self.opened: dict[str, Engine] = {}
+        self._lock = threading.RLock()
+
+    def get(self, name: str) -> Engine:
+        if engine := self.opened.get(name):
+            return engine
+        engine = Engine.open(self.backend, name, {})
+        kept = self.opened.setdefault(name, engine)
+        if kept.parts is not engine.parts:
+            engine.parts.close()
+        return kept
+
+    def use(self, name: str, work: Callable[[Engine], Result]) -> Result:
+        """Run `work` on a filter, following its name if another process has replaced it."""
+        engine = self.get(name)
+        try:
+            return work(engine)
+        except UnknownFilter:
+            self._discard(engine)
+        return work(self.get(name))
+
+    def put(self, name: str, options: Mapping[str, Any]) -> bool:
+        """Create a filter, or check that it has these settings. Say whether it was created."""
+        with self._lock:
+            created = False
+            if check_name(name) not in self.backend.names():
+                settings = self.defaults.with_options(options)
+                self._require_room(settings)
+                created = create_filter(self.backend, name, settings)
+            self.use(name, lambda engine: (engine.bloom.state(), engine.apply(options)))
+            return created
+
+    def delete(self, name: str) -> None:
+        engine = self.opened.get(name)
+        try:
+            self.backend.delete(name)
+        finally:
+            if engine:
+                self._discard(engine)
+
+    def names(self) -> list[str]:
+        """Return the stored names, and those in use here that have vanished without being deleted."""
+        names = set(self.backend.names())
+        for name in self.opened.keys() - names:
+            try:
+                self.use(name, Engine.check_health)
+            except DataLost:
+                names.add(name)
+            except UnknownFilter:
+                pass
+        return sorted(names)
+
+    def close(self) -> None:
+        while self.opened:
+            self.opened.popitem()[1].close()
+        self.backend.close()
+
+    def _discard(self, engine: Engine) -> None:
+        if self.opened.get(engine.name) is engine:
+            self.opened.pop(engine.name, None)
+        engine.parts.close()
+
+    def _require_room(self, settings: Settings) -> None:
+        names, total = self.backend.names(), settings.new_manifest(time.time()).planned_bytes
+        if len(names) >= self._caps.filters:
+            raise FilterFull(
+                f"this server keeps {self._caps.filters} filters at most; delete one, or raise --max-filters",
+                code="too_many_filters",
+            )
+        for name in names:
+            with contextlib.suppress(UnknownFilter, DataLost):
+                total += self.use(name, lambda engine: engine.bloom.state()[0].size_bytes)
+        if total > self._caps.total_bytes:
+            raise FilterFull(
+                f"with this one the filters would take {total:,} bytes of the {self._caps.total_bytes:,} allowed; "
+                "lower its capacity, delete another, or raise --max-total-size",
+                code="filters_too_large",
+            )

@@ -1,0 +1,1 @@
+"""The queue of URLs that were answered "new" and are not yet fetched."""

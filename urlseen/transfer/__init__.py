@@ -1,0 +1,1 @@
+"""Moving whole filters: snapshots, copies and set operations, all as one stream of frames."""
