@@ -122,8 +122,7 @@ static void close_layers(Layers layers) {
 
 static void flag_new(const Digest *digests, uint8_t *new, size_t count, Layers layers, bool counting) {
     memset(new, 1, count);
-    /* The last layer is the largest, and a key found there needs no other. */
-    for (Py_ssize_t i = layers.count - 1; i >= 0; i--) {
+    for (Py_ssize_t i = 0; i < layers.count; i++) {
         /* Two calls, so that each kind of cell gets its own compiled loop. */
         if (counting) {
             clear_held(digests, new, count, layer_in(&layers.buffers[i], true), true);
@@ -224,7 +223,11 @@ static PyMethodDef functions[] = {
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, set_up}, {0, NULL}};
 
 static PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_size = sizeof(State), .m_methods = functions, .m_slots = slots,
+    PyModuleDef_HEAD_INIT,
+    .m_name = "_kernel",
+    .m_size = sizeof(State),
+    .m_methods = functions,
+    .m_slots = slots,
 };
 
 PyMODINIT_FUNC PyInit__kernel(void) { return PyModuleDef_Init(&definition); }

@@ -11,7 +11,7 @@ typedef struct {
     size_t blocks;
 } Layer;
 
-/* The keys of one slice of a batch that are still of interest, each with its block in one layer. */
+/* A key and its block in one layer. */
 typedef struct {
     const Digest *digest;
     uint8_t *block;

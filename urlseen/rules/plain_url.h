@@ -22,7 +22,9 @@ INLINE bool starts_with(Text text, Text prefix) {
     return size_of(text) >= size_of(prefix) && memcmp(text.start, prefix.start, size_of(prefix)) == 0;
 }
 
-INLINE bool equals(Text text, Text other) { return size_of(text) == size_of(other) && starts_with(text, other); }
+INLINE bool equals(Text text, Text other) {
+    return size_of(text) == size_of(other) && starts_with(text, other);
+}
 
 /* Drop spaces and control characters at both ends, as the parser does. */
 INLINE Text trim(Text url) {
@@ -75,7 +77,8 @@ static Text take_port(Text *rest) {
 
 static Text without_www(Text host) {
     while (size_of(host) > 4 && lower(host.start[0]) == 'w' && lower(host.start[1]) == 'w' &&
-           lower(host.start[2]) == 'w' && host.start[3] == '.' && memchr(host.start + 4, '.', size_of(host) - 4)) {
+           lower(host.start[2]) == 'w' && host.start[3] == '.' &&
+           memchr(host.start + 4, '.', size_of(host) - 4)) {
         host.start += 4;
     }
     return host;

@@ -31,7 +31,9 @@ static bool split_query(Query *query, Text text) {
 static bool is_listed(Text name, Text patterns) {
     for (const char *pattern = patterns.start; pattern < patterns.end; pattern += strlen(pattern) + 1) {
         size_t same = 0;
-        while (same < size_of(name) && pattern[same] != '*' && pattern[same] == lower(name.start[same])) same++;
+        while (same < size_of(name) && pattern[same] != '*' && pattern[same] == lower(name.start[same])) {
+            same++;
+        }
         if (pattern[same] == '*' || (pattern[same] == '\0' && same == size_of(name))) return true;
     }
     return false;

@@ -16,7 +16,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* A scan reads nothing at or after its end, but may read SCAN_REACH bytes before it, and one before its start. */
+/* A scan stays within its end, but reads the SCAN_REACH bytes before it and one before its start. */
 enum { WINDOW = 16, SCAN_REACH = WINDOW + 1 };
 
 typedef int8_t Window __attribute__((vector_size(WINDOW)));

@@ -70,9 +70,9 @@ INLINE char *write_byte(char *out, uint8_t byte, bool as_escape) {
    a trait in `decoded` are decoded. Return NULL for what only the parser should judge. */
 INLINE char *write_part(char *out, Text *rest, Part part, int decoded) {
     for (;;) {
-        Text run = {rest->start, part == PATH ? skip(*rest, ordinary_in_path) : skip(*rest, ordinary_in_query)};
-        out = write_text(out, run);
-        rest->start = run.end;
+        const char *stop = part == PATH ? skip(*rest, ordinary_in_path) : skip(*rest, ordinary_in_query);
+        out = write_text(out, (Text){rest->start, stop});
+        rest->start = stop;
         if (rest->start == rest->end) return out;
 
         int byte = (uint8_t)*rest->start;
