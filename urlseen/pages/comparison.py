@@ -6,10 +6,11 @@ import msgspec
 
 from urlseen.matches import Page, Passage
 from urlseen.pages.characters import fold
-from urlseen.pages.content import read_content
+from urlseen.pages.content import Content, read_content
 from urlseen.pages.settings import Changes, resolve
 from urlseen.pages.sketch import is_too_short, likeness, make_sketch
 from urlseen.pages.winnowing import Winnowed, check_passage_options
+from urlseen_bloom.errors import InvalidInput
 
 
 class Comparison(msgspec.Struct, frozen=True):
@@ -29,7 +30,7 @@ def compare(
     """Return how similar two pages are, and the passages of `page` that are also in `source`."""
     check_passage_options(gap, min_length)
     resolved = resolve(None, settings)
-    contents = [read_content(each.text, each.html) for each in (page, source)]
+    contents = [_content(page), _content(source)]
     folded = [(content, fold(content.text)[0]) for content in contents]
     first, second = (make_sketch(content, units, resolved) for content, units in folded)
     similarity, reason = likeness(first, second, resolved)
@@ -42,3 +43,10 @@ def compare(
         winnowed, winnowed_source = (Winnowed(c.text, resolved.k, resolved.window) for c in contents)
         passages = winnowed.passages(source.id, winnowed_source, gap, min_length)
     return Comparison(similarity, not reason, reason, passages, contents[0].text, contents[1].text)
+
+
+def _content(page: Page) -> Content:
+    try:
+        return read_content(page.text, page.html)
+    except InvalidInput as error:
+        raise type(error)(f"{page.id}: {error}") from None

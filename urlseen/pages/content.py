@@ -13,7 +13,7 @@ _LEAD_CHARACTERS = 300
 # Past this share of U+FFFD, what is left to compare is mostly markup and the odd English word.
 _MAX_UNDECODED_SHARE = 0.05
 
-_MEDIA = "script,img,iframe,frame,video,audio,object,embed,canvas,svg"
+_MEDIA = "script,noscript,img,iframe,frame,video,audio,object,embed,canvas,svg"
 _INVISIBLE = "head,script,style,noscript,noframes,template,svg,iframe,select,button,[hidden]"
 _MAIN = "main,[role=main]"
 _CONTENT = "article,[itemprop=articleBody],#content,#main,#main-content"
@@ -66,7 +66,9 @@ def read_content(text: str | None, html: str | None) -> Content:
 
 def _extract(html: str) -> Content:
     check_nesting(html)
-    document = LexborHTMLParser(html.removeprefix("\ufeff"), options=LexborDocumentOptions.WO_EVENTS)
+    # With scripting, what a <noscript> holds stays inside it.
+    options = LexborDocumentOptions.WO_EVENTS
+    document = LexborHTMLParser(html.removeprefix("\ufeff"), options=options, scripting=True)
     has_media = document.css_first(_MEDIA) is not None
     title = _line(document.css_first("title"))
     _remove(document.css(_INVISIBLE))

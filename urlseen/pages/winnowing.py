@@ -1,6 +1,7 @@
 """Passages that two texts share (Schleimer, Wilkerson and Aiken, Winnowing, 2003)."""
 
 from collections.abc import Collection
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +48,12 @@ class Winnowed:
 
     def passages(self, id: str, source: "Winnowed", gap: int, min_length: int) -> list[Passage]:
         spans = _join(self._spans(source), gap) if gap else self._spans(source)
-        return [Passage(id, *span) for span in spans if span.end - span.start >= min_length]
+        # A shorter match is found only by chance, and is mostly a stock phrase.
+        ends = self.places.searchsorted([span.end for span in spans])
+        certain = ends - self.places.searchsorted([span.start for span in spans]) >= self.k + self.window - 1
+        return [
+            Passage(id, *span) for span in compress(spans, certain) if span.end - span.start >= min_length
+        ]
 
     def _spans(self, source: "Winnowed") -> list[Span]:
         order = np.argsort(source.hashes, kind="stable")
@@ -57,7 +63,7 @@ class Winnowed:
         occurrences = source.positions.take(order)
         packed = loops.shared_runs(self.letters, source.letters, seeds, occurrences, self.k, self.window)
         runs = np.frombuffer(packed, np.uint32).reshape(-1, 3).astype(np.intp)
-        start, end, source_start = _distinct(runs, self.k + self.window - 1).T
+        start, end, source_start = _outermost(runs).T
         columns = [
             self.places[start],
             self.places[end - 1] + 1,
@@ -73,16 +79,12 @@ def check_passage_options(gap: int, min_length: int) -> None:
             raise InvalidInput(f"`{name}` must be a number of characters, 0 or more, not {value!r:.40}.")
 
 
-def _distinct(runs: NDArray[np.intp], guaranteed: int) -> NDArray[np.intp]:
-    """Sort runs, and drop those inside another, and chance matches across the edge of a real one."""
+def _outermost(runs: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Sort runs, and drop those inside another."""
     runs = runs[np.lexsort((-runs[:, 1], runs[:, 0]))]
     reached = np.maximum.accumulate(runs[:, 1])
-    runs = runs[np.diff(reached, prepend=0) > 0]
-    start, end = runs[:, 0], runs[:, 1]
-    long = end - start >= guaranteed
-    overlaps_long = end[long].searchsorted(start, "right") < start[long].searchsorted(end)
-    distinct: NDArray[np.intp] = runs[long | ~overlaps_long]
-    return distinct
+    outermost: NDArray[np.intp] = runs[np.diff(reached, prepend=0) > 0]
+    return outermost
 
 
 def _join(spans: list[Span], gap: int) -> list[Span]:

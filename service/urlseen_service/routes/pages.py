@@ -1,0 +1,126 @@
+"""Near-duplicate pages and copied passages. `urlseen.pages` loads NumPy, and so only on first use."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from urlseen import InvalidInput, Match, Page, Passage, Verdict, limits
+from urlseen.engine import Engine
+from urlseen_service.failures import message_of
+from urlseen_service.routes.seen import ItemError
+from urlseen_service.routing import Call, Routes
+
+routes = Routes()
+
+MAX_PAGES = 10_000
+
+
+class OnePageOrMany(msgspec.Struct, forbid_unknown_fields=True):
+    id: str | None = None
+    text: str | None = None
+    html: str | None = None
+    pages: Annotated[list[Page], Meta(max_length=MAX_PAGES)] | None = None
+
+
+class PageAnswers(msgspec.Struct):
+    seen: bool | msgspec.UnsetType = msgspec.UNSET
+    match: Match | msgspec.UnsetType | None = msgspec.UNSET
+    results: list[Verdict | None] | msgspec.UnsetType = msgspec.UNSET
+    errors: list[ItemError] | msgspec.UnsetType = msgspec.UNSET
+
+
+class PageIds(msgspec.Struct, forbid_unknown_fields=True):
+    ids: Annotated[list[str], Meta(max_length=limits.MAX_BATCH)]
+
+
+class ForgottenPages(msgspec.Struct):
+    forgotten: int
+
+
+class PassagesWanted(msgspec.Struct, forbid_unknown_fields=True):
+    text: str | None = None
+    html: str | None = None
+    id: str | None = None
+    gap: int = 0
+    min_length: int = 0
+
+
+class Passages(msgspec.Struct, omit_defaults=True):
+    passages: list[Passage]
+    text: str | None = None
+
+
+class PageSettings(msgspec.Struct, forbid_unknown_fields=True):
+    threshold: float | None = None
+    shingles: Literal["words", "characters"] | None = None
+    shingle_size: int | None = None
+    passages: bool | None = None
+    k: int | None = None
+    window: int | None = None
+
+
+@routes.add("POST", "/pages/seen")
+async def seen(call: Call, body: OnePageOrMany) -> PageAnswers:
+    """Say whether a kept page is nearly the same as each of these, and keep those that are new."""
+    return await _answer(call, body, record=True)
+
+
+@routes.add("POST", "/pages/check")
+async def check(call: Call, body: OnePageOrMany) -> PageAnswers:
+    """Say whether a kept page is nearly the same as each of these, recording nothing."""
+    return await _answer(call, body, record=False)
+
+
+@routes.add("POST", "/pages/forget")
+async def forget(call: Call, body: PageIds) -> ForgottenPages:
+    """Delete kept pages by id."""
+    return ForgottenPages(await call.run_heavy(lambda engine: engine.pages.forget(body.ids)))
+
+
+@routes.add("POST", "/pages/passages")
+async def passages(call: Call, body: PassagesWanted) -> Passages:
+    """List the passages that a page shares with kept pages. For HTML, offsets refer to the answer's `text`."""
+
+    def work(engine: Engine) -> Passages:
+        from urlseen.pages import extract_text
+
+        found = engine.pages.passages(**msgspec.structs.asdict(body))
+        return Passages(found, None if body.html is None else extract_text(body.html))
+
+    return await call.run_heavy(work)
+
+
+@routes.add("GET", "/pages/settings")
+async def settings(call: Call) -> PageSettings:
+    """Give the settings that pages are compared with."""
+    stored = await call.run_heavy(lambda engine: engine.pages.settings)
+    return PageSettings(**msgspec.structs.asdict(stored))
+
+
+@routes.add("PUT", "/pages/settings")
+async def configure(call: Call, body: PageSettings) -> PageSettings:
+    """Fix the settings, before the first page. Ones that contradict the stored settings are refused."""
+    stored = await call.run_heavy(lambda engine: engine.pages.configure(**msgspec.structs.asdict(body)))
+    return PageSettings(**msgspec.structs.asdict(stored))
+
+
+async def _answer(call: Call, body: OnePageOrMany, record: bool) -> PageAnswers:
+    if body.pages is None and body.id is not None:
+        pages = [Page(body.id, body.text, body.html)]
+    elif body.pages is not None and body.id is body.text is body.html is None:
+        pages = body.pages
+    else:
+        raise InvalidInput("send either `id` with `text` or `html`, or a list of those as `pages`")
+    answers = await call.run_heavy(lambda engine: engine.pages.answers(pages, record))
+    if body.pages is None:
+        if isinstance(answers[0], InvalidInput):
+            raise answers[0]
+        return PageAnswers(answers[0].seen, answers[0].match)
+    errors = [
+        ItemError(index, answer.code, message_of(answer))
+        for index, answer in enumerate(answers)
+        if isinstance(answer, InvalidInput)
+    ]
+    results = [answer if isinstance(answer, Verdict) else None for answer in answers]
+    return PageAnswers(results=results, errors=errors or msgspec.UNSET)

@@ -1,0 +1,202 @@
+"""Deduplicate crawls on disk. All cores read and hash; one process decides, in input order."""
+
+import contextlib
+import dataclasses
+import logging
+import tempfile
+from collections.abc import Generator, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from urlseen.index.base import Entry, bucket_key
+from urlseen.index.sqlite import SqliteIndex
+from urlseen.pages.documents import Fields, decode_page, parse_line, row_id, row_page
+from urlseen.pages.index import PageIndex
+from urlseen.pages.outputs import check_outputs, clusters_table, kept_pages
+from urlseen.pages.settings import Changes, PageSettings
+from urlseen.pages.sketch import prepare
+from urlseen.pages.sources import DAMAGE, JSON_LINE, Item, Source, open_sources
+from urlseen.pages.workers import ordered_map
+from urlseen_bloom.errors import InvalidInput
+
+_BATCH_ITEMS = 256
+_BATCH_BYTES = 2 * 1024 * 1024
+_MAX_WARNINGS = 100
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class Summary:
+    kept: int = 0
+    duplicates: int = 0
+    not_compared: int = 0  # pages that were refused; kept too
+    others: int = 0  # records and files that are not pages; kept too
+    bad_lines: int = 0  # left out
+    damaged_files: int = 0  # read up to the damage
+
+
+class _Reading(NamedTuple):
+    """What came of an item. It has no id if it is no page, and no entry if it is one that was refused."""
+
+    id: str = ""
+    entry: Entry | None = None
+    problem: str = ""
+
+
+def dedupe(
+    paths: Sequence[Path],
+    *,
+    output: Path | None,
+    clusters: Path | None,
+    store: PageIndex | None,
+    changes: Changes,
+    fields: Fields,
+    workers: int,
+) -> Summary:
+    check_outputs([output, clusters], paths)
+    # A file that is named twice would match itself, under the same ids.
+    sources = open_sources(list({path.resolve(): path for path in paths}.values()))
+    summary = Summary()
+    with contextlib.ExitStack() as stack:
+        keep = stack.enter_context(kept_pages(output, sources)) if output else None
+        add_row = stack.enter_context(clusters_table(clusters)) if clusters else None
+        pages = store or stack.enter_context(_scratch_index())
+        settings = pages.configure(**(changes if store else changes | Changes(passages=False)))
+        outcomes = _outcomes(sources, pages, settings, fields, workers, summary)
+        for source, item, reading, cluster in stack.enter_context(contextlib.closing(outcomes)):
+            is_kept = _count(summary, item, reading, is_duplicate=cluster is not None)
+            if keep and is_kept:
+                keep(source, item)
+            if add_row and reading.id:
+                add_row(reading.id, cluster or reading.id)
+        if not summary.kept + summary.duplicates and (summary.bad_lines or summary.not_compared):
+            raise InvalidInput("No page could be read, for the reasons above; nothing was written.")
+    return summary
+
+
+@contextlib.contextmanager
+def _scratch_index() -> Iterator[PageIndex]:
+    # On disk, so that memory does not grow with the crawl.
+    with (
+        tempfile.TemporaryDirectory(prefix="urlseen-") as folder,
+        contextlib.closing(SqliteIndex(Path(folder, "pages"))) as index,
+    ):
+        yield PageIndex(index)
+
+
+def _outcomes(
+    sources: list[Source],
+    pages: PageIndex,
+    settings: PageSettings,
+    fields: Fields,
+    workers: int,
+    summary: Summary,
+) -> Generator[tuple[Source, Item, _Reading, str | None]]:
+    """Yield each item, with the id of the page that it repeats if there is one."""
+    names = _Names()
+    previous = None
+    with tqdm(total=sum(s.size for s in sources), unit="B", unit_scale=True, delay=1, leave=False) as bar:
+        read = partial(_read_batch, settings=settings, fields=fields)
+        for (source, done), items, readings in ordered_map(read, _batches(sources, summary), workers):
+            if previous and previous is not source:
+                previous.open_files.close()
+            previous = source
+            entries = [names.stored(source, reading.entry) for reading in readings if reading.entry]
+            verdicts = iter(pages.decide(entries, settings, record=True))
+            for item, reading in zip(items, readings, strict=True):
+                match = next(verdicts).match if reading.entry else None
+                yield source, item, reading, _Names.shown(match.id) if match else None
+            bar.update(done - bar.n)
+
+
+class _Names:
+    """Ids as the store has them: with the input's path, and a count if the input repeats the id.
+
+    A page never matches its own id. So the same input again gets the same answers, while a page that is
+    unchanged in another input, or repeated in this one, is a duplicate.
+    """
+
+    def __init__(self) -> None:
+        self._uses: dict[int, int] = {}
+
+    def stored(self, source: Source, entry: Entry) -> Entry:
+        name = f"{entry.id}\t{_printable(str(source.path.absolute()))}"
+        key = bucket_key(name)
+        uses = self._uses[key] = self._uses.get(key, 0) + 1
+        return msgspec.structs.replace(entry, id=name if uses == 1 else f"{name}#{uses}")
+
+    @staticmethod
+    def shown(stored: str) -> str:
+        return stored.rpartition("\t")[0] or stored
+
+
+def _batches(sources: list[Source], summary: Summary) -> Iterator[tuple[tuple[Source, int], list[Item]]]:
+    """Yield batches of items, each with its source and the count of bytes read so far."""
+    done = 0
+    for source in sources:
+        batch: list[Item] = []
+        size = 0
+        try:
+            for item in source.items():
+                batch.append(item)
+                size += len(item.body)
+                if len(batch) >= _BATCH_ITEMS or size >= _BATCH_BYTES:
+                    yield (source, done + source.bytes_read), batch
+                    batch, size = [], 0
+        except DAMAGE as error:
+            summary.damaged_files += 1
+            _warn(f"{source.path} is damaged, and was read only up to there: {str(error).strip():.200}")
+        done += source.size
+        yield (source, done), batch
+
+
+def _read_batch(items: list[Item], settings: PageSettings, fields: Fields) -> list[_Reading]:
+    return [_read(item, settings, fields) for item in items]
+
+
+def _read(item: Item, settings: PageSettings, fields: Fields) -> _Reading:
+    # A line is a page only once it has parsed.
+    id = "" if item.content_type in ("", JSON_LINE) else _printable(item.id)
+    if item.problem or not item.content_type:
+        return _Reading(id, problem=item.problem)
+    try:
+        if item.content_type == JSON_LINE:
+            row = parse_line(item.body)
+            id = _printable(row_id(row, fields) or item.id)
+            page = row_page(id, row, fields)
+        else:
+            page = decode_page(id, item.body, item.content_type)
+        return _Reading(id, prepare(page, settings))
+    except InvalidInput as error:
+        return _Reading(id, problem=str(error))
+
+
+def _count(summary: Summary, item: Item, reading: _Reading, is_duplicate: bool) -> bool:
+    """Count and report an item, and return whether it is kept."""
+    if is_duplicate:
+        summary.duplicates += 1
+        return False
+    if not reading.problem:
+        summary.kept += bool(reading.id)
+        summary.others += not reading.id
+        return True
+    summary.not_compared += bool(reading.id)
+    summary.bad_lines += not reading.id
+    if summary.not_compared + summary.bad_lines <= _MAX_WARNINGS:
+        _warn(f"{item.where}: {reading.problem} {'Kept without comparing.' if reading.id else 'Left out.'}")
+    return bool(reading.id)
+
+
+def _warn(message: str) -> None:
+    with logging_redirect_tqdm():
+        log.warning("%s", message)
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,77 @@
+"""A page from the bytes that hold it: a file, a response's body, or a line of JSON."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from w3lib.encoding import html_to_unicode
+
+from urlseen.matches import Page
+from urlseen.pages.content import MAX_PAGE_CHARACTERS
+from urlseen_bloom.errors import InvalidInput, TooLarge
+
+MAX_PAGE_BYTES = 4 * MAX_PAGE_CHARACTERS
+_HTML_SUFFIXES = (".html", ".htm", ".xhtml")
+PAGE_SUFFIXES = (*_HTML_SUFFIXES, ".txt", ".text", ".md", ".rst")
+
+
+class Fields(NamedTuple):
+    """Where a line of JSON has each part of a page."""
+
+    id: str = "id"
+    text: str = "text"
+    html: str = "html"
+
+
+def decode_page(id: str, body: bytes, content_type: str) -> Page:
+    """Decode as a browser would: by the byte order mark, the header, <meta> or the bytes themselves."""
+    if len(body) > MAX_PAGE_BYTES:
+        raise TooLarge(f"The page is past the limit of {MAX_PAGE_CHARACTERS:,} characters.")
+    _, text = html_to_unicode(content_type, body)
+    return Page(id, html=text) if "html" in content_type.lower() else Page(id, text)
+
+
+def read_file(path: Path) -> tuple[bytes, str]:
+    """Return as much of a file as `decode_page` needs, and its content type."""
+    with path.open("rb") as file:
+        body = file.read(MAX_PAGE_BYTES + 1)
+    declared = body[:100].lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype html", b"<html"))
+    return body, "text/html" if declared or path.suffix.lower() in _HTML_SUFFIXES else "text/plain"
+
+
+def parse_line(line: bytes) -> dict[str, Any]:
+    try:
+        # Unlike msgspec, this accepts the halves of emoji that scraped text is full of.
+        row = json.loads(line)
+    except json.JSONDecodeError as error:
+        raise InvalidInput(f"The line is not JSON: {error.msg} at column {error.pos + 1}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"The line is not JSON in UTF-8: {error}.") from None
+    if not isinstance(row, dict):
+        raise InvalidInput("The line is not a JSON object; the file needs one object a line.")
+    return row
+
+
+def row_id(row: dict[str, Any], fields: Fields) -> str:
+    """Return the row's id, or "" if it has none."""
+    id = _field(row, fields.id)
+    return "" if id is None else str(id)
+
+
+def row_page(id: str, row: dict[str, Any], fields: Fields) -> Page:
+    text, html = _field(row, fields.text), _field(row, fields.html)
+    # `--text-field html` names markup, and comparing that as text would merge pages by their template.
+    if isinstance(html, str) and (not text or text is html):
+        return Page(id, html=html)
+    if isinstance(text, str):
+        return Page(id, text)
+    raise InvalidInput(
+        f"The line has no string in {fields.text!r} or {fields.html!r}; name one of its fields "
+        f"({', '.join(map(repr, row)):.200}) with --text-field or --html-field."
+    )
+
+
+def _field(row: dict[str, Any], name: str) -> object:
+    if name in row:
+        return row[name]
+    return next((value for key, value in row.items() if key.strip().lower() == name.lower()), None)
