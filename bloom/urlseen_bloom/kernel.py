@@ -25,11 +25,11 @@ __all__ = [
 
 
 def load(extension: str, twin: str) -> ModuleType:
-    """Return the C extension, or its twin if it was not built or URLSEEN_KERNEL is "python"."""
+    """Return the C extension, or its twin if it does not load or URLSEEN_KERNEL is "python"."""
     if os.environ.get("URLSEEN_KERNEL") != "python":
         try:
             return importlib.import_module(extension)
-        except ModuleNotFoundError:
+        except ImportError:
             pass
     return importlib.import_module(twin)
 

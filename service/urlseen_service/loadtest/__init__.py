@@ -1,0 +1,1 @@
+"""Drives a server, and measures its speed and whether it keeps its promises."""
