@@ -1,0 +1,211 @@
+"""The two clients. All that they do is defined once, in `_Operations`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Self, Unpack
+from urllib.parse import quote
+
+import msgspec
+
+from urlseen.client.asynchronous import AsyncDriver
+from urlseen.client.batches import as_list, ask_many
+from urlseen.client.blocking import BlockingDriver
+from urlseen.client.loop import ClaimLoop
+from urlseen.client.operation import Driver, Routes, operation
+from urlseen.client.protocol import Plan, Service, encode
+from urlseen.client.queue import DEFAULT_LEASE_SECONDS, Queue
+from urlseen.client.similar import Pages, Records
+from urlseen.engine import Stats
+from urlseen.settings import Options
+from urlseen_bloom.errors import InvalidInput
+
+DEFAULT_SERVER = "http://127.0.0.1:8080"
+
+
+class _Stats(Stats, frozen=True, forbid_unknown_fields=False):
+    """A newer server may report more."""
+
+
+class _Filters(msgspec.Struct):
+    filters: list[_Stats]
+
+
+class _Operations(Routes[Driver]):
+    _driver_class: type[Driver]
+
+    def __init__(
+        self,
+        server: str = DEFAULT_SERVER,
+        filter: str = "default",
+        *,
+        token: str | None = None,
+        timeout_seconds: float = 30,
+        retry_seconds: float = 60,
+    ) -> None:
+        """Use the filter named `filter` on `server`. Nothing is sent until the first call.
+
+        A request may take `timeout_seconds`. While the server is unavailable a call tries again, and
+        raises `Unavailable` after `retry_seconds`.
+        """
+        service = Service(server, filter, token, timeout_seconds, retry_seconds)
+        super().__init__(service, self._driver_class(service))
+        self.queue: Queue[Driver] = Queue(service, self._driver)
+        self.pages: Pages[Driver] = Pages(service, self._driver)
+        self.records: Records[Driver] = Records(service, self._driver)
+        self._own_path = "/filters/" + quote(filter, safe="")
+
+    @operation
+    def seen_many(
+        self,
+        urls: Iterable[str] | None = None,
+        *,
+        keys: Iterable[str] | None = None,
+        idempotency_key: str | None = None,
+    ) -> Plan[list[bool | None]]:
+        """Record URLs or opaque keys, and say of each whether it was seen before. None marks an invalid one.
+
+        If this raises, some may have been recorded. Repeat it with the same `idempotency_key` to hear the
+        first answers, or treat them all as new.
+        """
+        return (yield from ask_many(self._service, "/seen", _one_of(urls, keys), {}, idempotency_key)).flags
+
+    @operation
+    def check_many(
+        self, urls: Iterable[str] | None = None, *, keys: Iterable[str] | None = None
+    ) -> Plan[list[bool | None]]:
+        """Answer as `seen_many` does, recording nothing."""
+        return (yield from ask_many(self._service, "/check", _one_of(urls, keys), {})).flags
+
+    @operation
+    def forget_many(
+        self, urls: Iterable[str] | None = None, *, keys: Iterable[str] | None = None
+    ) -> Plan[list[bool | None]]:
+        """Make URLs or keys new again in a removable filter, and say of each whether it was there."""
+        return (yield from ask_many(self._service, "/forget", _one_of(urls, keys), {})).flags
+
+    @operation
+    def explain(self, urls: Iterable[str]) -> Plan[list[str | None]]:
+        """Return each URL's key under the filter's rules, or None if it is invalid. Records nothing."""
+        return (yield from ask_many(self._service, "/check", _one_of(urls, None), {"explain": True})).keys
+
+    @operation
+    def enqueue(
+        self,
+        urls: Iterable[str],
+        *,
+        keys: Iterable[str | None] | None = None,
+        payloads: Iterable[Any] | None = None,
+        priority: int | Sequence[int] = 0,
+        force: bool | Sequence[bool] = False,
+    ) -> Plan[list[bool | None]]:
+        """Answer as `seen_many` does, and put the new URLs on the queue.
+
+        A key decides in place of its URL. `force` queues a URL although it is seen.
+        """
+        each = {"urls": urls, "keys": keys, "payloads": payloads}
+        columns = {name: as_list(name, values) for name, values in each.items() if values is not None}
+        shared: dict[str, Any] = {"enqueue": True}
+        for name, value in {"priority": priority, "force": force}.items():
+            if isinstance(value, Sequence):
+                columns[name] = as_list(name, value)
+            else:
+                shared[name] = value
+        return (yield from ask_many(self._service, "/seen", columns, shared)).flags
+
+    def claims(
+        self, limit: int = 10, *, lease_seconds: float = DEFAULT_LEASE_SECONDS, forever: bool = False
+    ) -> ClaimLoop[Driver]:
+        """Return a context manager that iterates over claims, taking `limit` at a time.
+
+        Going on to the next claim marks the last one done; an exception or `break` releases it.
+        The loop ends once no URL is pending or claimed by anyone, unless it is to wait `forever`.
+        """
+        return ClaimLoop(self.queue, limit, lease_seconds, forever)
+
+    @operation
+    def stats(self) -> Plan[Stats]:
+        """Return the filter's settings, its fill and the size of its queue."""
+        return self._service.call("GET", self._service.on_filter("/stats"), _Stats)
+
+    @operation
+    def filters(self) -> Plan[list[Stats]]:
+        """Return the stats of every filter on the server."""
+        return [*(yield from self._service.call("GET", "/filters", _Filters)).filters]
+
+    @operation
+    def create(self, /, **settings: Unpack[Options]) -> Plan[Stats]:
+        """Create the filter unless it exists, and return its stats. Other settings raise `Conflict`."""
+        return self._service.call("PUT", self._own_path, _Stats, encode(settings))
+
+    @operation
+    def delete(self) -> Plan[None]:
+        """Erase the filter, with its queue, pages and records."""
+        yield from self._service.call("DELETE", self._own_path, object)
+
+    def _release_held(self) -> Plan[None]:
+        return self.queue._give_back(self.queue._leases.drop_all())
+
+
+class Client(_Operations[BlockingDriver]):
+    """A blocking client of one filter. Threads may share it, and it survives a fork."""
+
+    _driver_class = BlockingDriver
+
+    def seen(self, url: str) -> bool:
+        """Record a URL, and say whether it was seen before."""
+        return self._driver.ask("/seen", url)
+
+    def check(self, url: str) -> bool:
+        """Say whether a URL is seen, recording nothing."""
+        return self._driver.ask("/check", url)
+
+    def forget(self, url: str) -> bool:
+        """Make a URL new again in a removable filter, and say whether it was there."""
+        return self._driver.ask("/forget", url)
+
+    def close(self) -> None:
+        """Release the claims that are still held, and close the connections."""
+        self._driver.run(self._release_held())
+        self._driver.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Operations[AsyncDriver]):
+    """An asyncio client of one filter."""
+
+    _driver_class = AsyncDriver
+
+    async def seen(self, url: str) -> bool:
+        """Record a URL, and say whether it was seen before."""
+        return await self._driver.ask("/seen", url)
+
+    async def check(self, url: str) -> bool:
+        """Say whether a URL is seen, recording nothing."""
+        return await self._driver.ask("/check", url)
+
+    async def forget(self, url: str) -> bool:
+        """Make a URL new again in a removable filter, and say whether it was there."""
+        return await self._driver.ask("/forget", url)
+
+    async def close(self) -> None:
+        """Release the claims that are still held, and close the connections."""
+        await self._driver.run(self._release_held())
+        await self._driver.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+
+def _one_of(urls: Iterable[str] | None, keys: Iterable[str] | None) -> dict[str, list[str]]:
+    if urls is not None and keys is None:
+        return {"urls": as_list("urls", urls)}
+    if keys is not None and urls is None:
+        return {"keys": as_list("keys", keys)}
+    raise InvalidInput("Pass either urls or keys.")
