@@ -1,0 +1,93 @@
+"""A dupefilter for Scrapy's own scheduler and for scrapy-redis's."""
+
+import signal
+from typing import Any, Self
+
+from scrapy import Request, Spider, signals
+from scrapy.crawler import Crawler
+from scrapy.dupefilters import RFPDupeFilter
+
+from urlseen.scrapy.filters import CrawlFilters, logger, note_outage, stop_crawl
+from urlseen.scrapy.identity import Identity, take_redirect
+from urlseen_bloom.errors import Unavailable, UrlseenError
+
+
+class DupeFilter(RFPDupeFilter):
+    """Asks the server about each request, blocking, as Scrapy's interface demands."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(debug=crawler.settings.getbool("DUPEFILTER_DEBUG"))
+        self._crawler = crawler
+        self._filters = CrawlFilters(crawler)
+        self._identity = Identity(crawler)
+        self._old_set = _scrapy_redis_set(crawler)
+        self._on_interrupt = signal.getsignal(signal.SIGINT)
+        self._has_given_up = False
+        # scrapy-redis calls neither `open` nor `close`.
+        crawler.signals.connect(self._started, signals.engine_started)
+        crawler.signals.connect(self._filters.close, signals.spider_closed)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    @classmethod
+    def from_spider(cls, spider: Spider) -> Self:
+        return cls(spider.crawler)
+
+    def _started(self) -> None:
+        self._on_interrupt = signal.getsignal(signal.SIGINT)
+
+    def request_seen(self, request: Request) -> bool:
+        in_doubt = False
+        while not self._has_given_up:
+            try:
+                # A call that failed may have recorded the request, so "seen" after one proves nothing.
+                return self._ask(request) and not in_doubt
+            except Unavailable as error:
+                in_doubt = True
+                note_outage(self._crawler, error)
+                # While this blocks, the only trace of Ctrl-C is that Scrapy swaps its signal handler.
+                self._has_given_up = signal.getsignal(signal.SIGINT) != self._on_interrupt
+            except UrlseenError as error:
+                self._has_given_up = True
+                stop_crawl(self._crawler, error)
+        return False
+
+    def _ask(self, request: Request) -> bool:
+        filter = self._filters.of(request)
+        client = filter.open()
+        if take_redirect(request) and self._identity.must_follow(request, filter.rules):
+            return False
+        old = self._old_set
+        was_seen = old is not None and old.server.sismember(old.key, old.request_fingerprint(request))
+        key = self._identity.key(request)
+        seen = None if key else client.seen_many([request.url])[0]
+        if seen is None:
+            seen = client.seen_many(keys=[key or self._identity.fingerprint(request)])[0]
+        return bool(seen or was_seen)
+
+    def clear(self) -> None:
+        """Erase the run's filter, if the user has allowed it. scrapy-redis calls this with every flush."""
+        run = self._filters.run
+        if self._crawler.settings.getbool("URLSEEN_ALLOW_CLEAR"):
+            run.open().delete()
+            run.is_open = False
+        else:
+            logger.warning(
+                "scrapy-redis emptied its queue, but urlseen keeps the filter %r: requests that were still "
+                "queued stay seen. Set SCHEDULER_PERSIST to keep both, or URLSEEN_ALLOW_CLEAR to erase both.",
+                run.name,
+            )
+
+
+def _scrapy_redis_set(crawler: Crawler) -> Any:
+    if not crawler.settings.getbool("URLSEEN_CONSULT_SCRAPY_REDIS"):
+        return None
+    # Its own code finds the set and makes the fingerprints, which differ from Scrapy's and between versions.
+    from scrapy_redis.dupefilter import RFPDupeFilter as RedisDupeFilter  # type: ignore[import-untyped]
+
+    old = RedisDupeFilter.from_spider(crawler.spider)
+    if not old.server.exists(old.key):
+        logger.warning("URLSEEN_CONSULT_SCRAPY_REDIS is set, but Redis has no set named %r.", old.key)
+    return old
