@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from urlseen.engine import Stats
 from urlseen.filter import Filter
-from urlseen.matches import Match, Page, Passage, Verdict
+from urlseen.matches import Match, Page, Passage, Record, Verdict
+from urlseen.queue.queue import Claim, Claims, QueuedUrl
 from urlseen_bloom.errors import (
     Conflict,
     DataLost,
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AsyncClient",
+    "Claim",
+    "Claims",
     "Client",
     "Conflict",
     "DataLost",
@@ -30,6 +33,8 @@ __all__ = [
     "Match",
     "Page",
     "Passage",
+    "QueuedUrl",
+    "Record",
     "Stats",
     "TooLarge",
     "Unavailable",

@@ -25,7 +25,7 @@ class Batch:
             self.keys, self.errors = OPAQUE.keys(keys)
         else:
             self._decide_by_keys(rules, urls, keys)
-        self.digests = kernel.digest(scheme, self.keys)  # type: ignore[arg-type]  # lists are invariant
+        self.digests = kernel.digest(scheme, self.keys)
 
     def _decide_by_keys(self, rules: UrlRules, urls: list[str], keys: list[str | None]) -> None:
         if len(keys) != len(urls):

@@ -53,7 +53,8 @@ class Catalog:
                 settings = self.defaults.with_options(options)
                 self._require_room(settings)
                 created = create_filter(self.backend, name, settings)
-            self.use(name, lambda engine: (engine.bloom.state(), engine.apply(options)))
+            self.use(name, Engine.stats)  # Follows the name, if the filter that we hold was replaced.
+            self.get(name).apply(options)
             return created
 
     def delete(self, name: str) -> None:
@@ -98,7 +99,7 @@ class Catalog:
                 total += self.use(name, lambda engine: engine.bloom.state()[0].size_bytes)
         if total > self._caps.total_bytes:
             raise FilterFull(
-                f"with this one the filters would take {total:,} bytes of the {self._caps.total_bytes:,} allowed; "
-                "lower its capacity, delete another, or raise --max-total-size",
+                f"with this one the filters would take {total:,} bytes of the {self._caps.total_bytes:,} "
+                "allowed; lower its capacity, delete another, or raise --max-total-size",
                 code="filters_too_large",
             )

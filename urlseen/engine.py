@@ -59,7 +59,7 @@ class Engine:
 
     @classmethod
     def open(cls, backend: Backend, name: str, options: Mapping[str, Any], create: bool = False) -> "Engine":
-        """Open a filter whose settings `options` do not contradict; with `create`, make it if it is missing."""
+        """Open a filter whose settings `options` do not contradict; with `create`, make a missing one."""
         try:
             engine = cls(backend, name)
         except UnknownFilter:
@@ -95,18 +95,20 @@ class Engine:
             return self.ledger.record(batch.digests, receipt, offer)
         return self.bloom.add(batch.digests)
 
-    def add_once_told(self, batch: Batch, tell: Callable[[bytes], None]) -> None:
-        """Give `tell` the flags of the new items, and record them only if it returns.
+    def add_once_told(self, batch: Batch, start: int, tell: Callable[[bytes], int]) -> int:
+        """Give `tell` the flags of the new items from `start` on; record as many as it says it got through.
 
-        It may block, as on a full pipe, so no lock is held: two racing callers may both be told.
+        Redis has no lock, so there two racing callers may both be told.
         """
-        new = self.bloom.check(batch.digests, first_only=True)
-        if 1 in new:
+        digests = batch.digests[start * kernel.DIGEST_BYTES :]
+        with self.bloom.store.lock:
+            new = self.bloom.check(digests, first_only=True)
             self.bloom.require_room(new.count(1))
-            tell(new)
-            # A seen key may have expired since, and must not be recorded untold.
+            told = tell(new)
+            # A seen key may have expired or been forgotten since, and must not be recorded untold.
             may_change = self.settings.expire_after or self.settings.removable
-            self.bloom.add(only(batch.digests, new) if may_change else batch.digests)
+            self.bloom.add(only(digests, new[:told]) if may_change else digests[: told * kernel.DIGEST_BYTES])
+        return told
 
     def check(self, batch: Batch) -> bytes:
         """Flag the new items, recording nothing."""

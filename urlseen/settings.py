@@ -71,12 +71,12 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return UrlRules(self.rules, self.drop_params)
 
     def new_manifest(self, now: float) -> Manifest:
-        labels = msgspec.structs.asdict(self) | {"rules_version": RULES_VERSION}
+        labels: dict[str, Any] = msgspec.structs.asdict(self) | {"rules_version": RULES_VERSION}
         shape = Shape(**{name: labels.pop(name) for name in Shape.__struct_fields__})
         return Manifest.new(shape, labels, now)
 
     def require_same_bits(self, other: "Settings", complaint: str) -> None:
-        """Raise unless both decide the same bits. `complaint` has places for {setting}, {ours} and {theirs}."""
+        """Raise unless both decide the same bits. `complaint` holds {setting}, {ours} and {theirs}."""
         for setting in self.__struct_fields__:
             ours, theirs = getattr(self, setting), getattr(other, setting)
             if ours != theirs and setting != "max_attempts":

@@ -118,10 +118,10 @@ class Manifest(msgspec.Struct, frozen=True):
 
     def require_room(self, counts: Counts, wanted: int) -> None:
         shape, total = self.shape, sum(counts.values())
-        if not shape.grow and total + wanted > shape.capacity:
+        if wanted and not shape.grow and total + wanted > shape.capacity:
             raise FilterFull(
-                f"the filter holds {total:,} of its {shape.capacity:,} URLs and may not grow, so it refuses "
-                f"{wanted:,} more; checks still work. Create a filter with a larger capacity, or one that grows"
+                f"the filter holds {total:,} of its {shape.capacity:,} URLs and may not grow, so it "
+                f"refuses {wanted:,} more; checks still work. Create a larger filter, or one that grows"
             )
 
     def grown(self, counts: Counts, wanted: int, now: float) -> "Manifest":

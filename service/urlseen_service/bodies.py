@@ -1,12 +1,11 @@
 """Reading and decoding a request's body, within limits of size and time."""
 
 import asyncio
-import functools
 import gzip
 import io
 import json
 import zlib
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from aiohttp import hdrs, web
@@ -36,11 +35,11 @@ async def read(request: web.Request) -> bytes:
 def decode(raw: bytes, kind: type[Body]) -> Body:
     try:
         try:
-            body: Body = _decoder(kind).decode(raw or b"{}")
+            body: Body = msgspec.json.decode(raw or b"{}", type=kind)
         except msgspec.ValidationError:
             raise
         except (msgspec.DecodeError, UnicodeDecodeError):
-            # The slower parser takes a byte-order mark, and lone surrogates: one bad URL must not fail its batch.
+            # The slower parser takes a lone surrogate, which must fail only its own URL.
             body = msgspec.convert(json.loads(raw, parse_constant=_refuse_constant), kind)
     except msgspec.ValidationError as error:
         problem = TooLarge if "of length <=" in str(error) else InvalidInput
@@ -51,11 +50,6 @@ def decode(raw: bytes, kind: type[Body]) -> Body:
         hint = "for a URL a line, send Content-Type: text/plain"
         raise InvalidInput(f"the body is not JSON in UTF-8 ({error}); {hint}", code="invalid_json") from None
     return body
-
-
-@functools.cache
-def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(kind)
 
 
 def _refuse_constant(name: str) -> None:

@@ -26,6 +26,13 @@ def flag(name: str, *other_names: str, **details: Any) -> Decorator:
     return click.option(name, *other_names, envvar=variable, show_envvar=True, **details)
 
 
+def together(*decorators: Decorator) -> Decorator:
+    """Make one decorator of several options, which --help lists in this order."""
+    return lambda command: functools.reduce(
+        lambda inner, option: option(inner), reversed(decorators), command
+    )
+
+
 class Quantity(click.ParamType):  # type: ignore[type-arg]
     """A whole number as people write it: 10000000, 10,000,000, 10_000_000, 1e7, 10M, or 16GB."""
 
@@ -34,11 +41,11 @@ class Quantity(click.ParamType):  # type: ignore[type-arg]
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         pattern = r"(\d{1,3}(?:,\d{3})+|\d[\d_]{0,20}(?:\.\d+)?(?:e\d{1,2})?) ?(?:([kmgt])b?)?"
         if match := re.fullmatch(pattern, str(value).strip().lower()):
-            number = float(re.sub("[,_]", "", match[1])) * 1000 ** " kmgt".index(match[2] or " ")
+            number: float = float(re.sub("[,_]", "", match[1])) * 1000 ** " kmgt".index(match[2] or " ")
             # Without a unit, 10.000 is ten to some and ten thousand to others.
             if match[2] or "e" in match[1] or "." not in match[1]:
                 return round(number)
-        self.fail(f"{value!r} is not a whole number such as 10000000, 1e7 or 10M", param, ctx)
+        raise click.BadParameter(f"{value!r} is not a whole number such as 10000000, 1e7 or 10M", ctx, param)
 
 
 class Duration(click.ParamType):  # type: ignore[type-arg]
@@ -104,7 +111,7 @@ def settings(command: Command) -> Command:
         given = {name: flags.pop(name) for name in Options.__annotations__ if name in flags}
         return command(settings=given | {"grow": False if no_grow else None}, **flags)
 
-    return functools.reduce(lambda inner, option: option(inner), reversed(_SETTINGS), gathered)
+    return together(*_SETTINGS)(gathered)
 
 
 @contextlib.contextmanager

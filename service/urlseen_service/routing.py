@@ -117,7 +117,8 @@ class Route:
         return handle
 
     async def _answer(self, service: Service, request: web.Request) -> web.Response:
-        name, arguments, raw = DEFAULT_NAME, {}, b""
+        name, raw = DEFAULT_NAME, b""
+        arguments: dict[str, Any] = {}
         if self.query_type or request.rel_url.raw_query_string:
             name, arguments = self._read_query(request)
         if self.body_type:

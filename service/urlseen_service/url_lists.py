@@ -15,29 +15,18 @@ from urlseen import InvalidInput, TooLarge, limits
 STDIN = "-"
 _READ_BYTES = 256 * 1024
 _GZIP_MAGIC = b"\x1f\x8b"
-# What no URL lacks: its scheme's colon, or at least a dot or a slash.
-_HEADER = re.compile(r"[^:./]*")
+# Only a column's usual names: any other first line may be a mistyped URL, which must be reported.
+_HEADER = re.compile(r'\A(\s*)"?(?:\w+[ _])?(?:url|uri|link|href|loc|address)(?:e?s)?"?[ \t]*$', re.I | re.M)
 
 
-def split(text: str) -> list[str]:
-    """Return the lines of a text, blank ones too. Only \\n and \\r end a line: a URL may hold the others."""
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return text.split("\n")
+def parse(raw: bytes) -> list[str]:
+    """Return the lines of a whole list that are neither blank nor its header."""
+    return list(filter(str.strip, _without_header(_decoder().decode(raw, final=True)).split("\n")))
 
 
-def without_blanks(lines: list[str]) -> list[str]:
-    return list(filter(str.strip, lines))
-
-
-def is_header(line: str) -> bool:
-    """Say whether a first line is a column's name, such as `url`, and not a mistyped URL."""
-    return _HEADER.fullmatch(line) is not None
-
-
-def decode(raw: bytes) -> str:
-    # Bytes that are not UTF-8 become lone surrogates, which make only their own line invalid.
-    return raw.decode("utf-8-sig", "surrogateescape")
+def read_urls(path: str) -> Iterator[str]:
+    """Yield the lines of a file that are neither blank nor its header."""
+    return (line for lines in read_batches(path) for line in lines if line.strip())
 
 
 def read_batches(path: str) -> Iterator[list[str]]:
@@ -46,18 +35,16 @@ def read_batches(path: str) -> Iterator[list[str]]:
     with contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb") as file:
         stream = cast(io.BufferedReader, file)
         if stream.peek(2)[:2] == _GZIP_MAGIC:
-            stream = io.BufferedReader(gzip.GzipFile(fileobj=stream), _READ_BYTES)  # type: ignore[type-var]
-        decoder = io.IncrementalNewlineDecoder(
-            codecs.getincrementaldecoder("utf-8-sig")("surrogateescape"), translate=True
-        )
-        rest = ""
+            stream = io.BufferedReader(gzip.GzipFile(fileobj=stream), _READ_BYTES)
+        decoder, rest, has_begun = _decoder(), "", False
         try:
             while piece := stream.read1(_READ_BYTES):
-                if b"\0" in piece[:4] and not rest:
+                if not has_begun and b"\0" in piece[:4]:
                     raise InvalidInput(f"{name} is not UTF-8 text (it may be UTF-16); save it as UTF-8")
-                lines = (rest + decoder.decode(piece)).split("\n")
-                rest = lines.pop()
-                yield lines
+                whole, newline, rest = (rest + decoder.decode(piece)).rpartition("\n")
+                if newline:
+                    yield (whole if has_begun else _without_header(whole)).split("\n")
+                    has_begun = has_begun or bool(whole.strip())
                 if len(rest) > limits.MAX_BODY_BYTES:
                     raise TooLarge(
                         f"{name} has a line of over {limits.MAX_BODY_BYTES:,} bytes; give a URL a line"
@@ -67,9 +54,12 @@ def read_batches(path: str) -> Iterator[list[str]]:
         yield (rest + decoder.decode(b"", final=True)).split("\n")
 
 
-def read_urls(path: str) -> Iterator[str]:
-    """Yield the lines of a list that are neither blank nor its header."""
-    lines = (line for batch in read_batches(path) for line in without_blanks(batch))
-    if (first := next(lines, None)) is not None and not is_header(first):
-        yield first
-    yield from lines
+def _decoder() -> io.IncrementalNewlineDecoder:
+    # Bytes that are not UTF-8 become lone surrogates, which make only their own line invalid.
+    return io.IncrementalNewlineDecoder(
+        codecs.getincrementaldecoder("utf-8-sig")("surrogateescape"), translate=True
+    )
+
+
+def _without_header(text: str) -> str:
+    return _HEADER.sub(r"\1", text, count=1)

@@ -13,7 +13,7 @@ _REDIS_SCHEMES = ("redis", "rediss", "redis+cluster", "rediss+cluster")
 
 
 def locate(store: str | os.PathLike[str], name: str = DEFAULT_NAME) -> tuple[Backend, str]:
-    """Return the backend at an address and the filter's name, which the path of a `.bloom` file also gives."""
+    """Return the backend at an address, and the filter's name: a `.bloom` file gives its own."""
     if store == "memory":
         return MemoryBackend(), name
     if isinstance(store, str) and (scheme := re.match(r"([\w+]+):/", store)):

@@ -57,7 +57,7 @@ class Backend(ABC):
     def creating(
         self, name: str, manifest: Manifest, replace: bool = False
     ) -> Iterator[tuple[Parts, dict[int, int]]]:
-        """Yield a filter and its counts to fill. It takes the name only if the block ends without an error."""
+        """Yield a filter and its counts to fill. It takes the name only if the block succeeds."""
         if not replace and check_name(name) in self.names():
             raise self._taken(name)
         counts: dict[int, int] = {}
@@ -113,7 +113,8 @@ class Backend(ABC):
 
     def _unknown(self, name: str) -> UnknownFilter:
         return UnknownFilter(
-            f"there is no filter {name!r} in {self.shown}; check the name, or create it with PUT /filters/{name}"
+            f"there is no filter {name!r} in {self.shown}; check the name, "
+            f"or create it with PUT /filters/{name}"
         )
 
     def _taken(self, name: str) -> Conflict:

@@ -47,7 +47,7 @@ class RedisBackend(Backend):
         return [f"Redis at {self.shown} {warning}" for warning in dict.fromkeys(found)]
 
     def close(self) -> None:
-        self._wire.client.close()  # type: ignore[no-untyped-call]
+        self._wire.client.close()
 
     def _open(self, name: str) -> Parts:
         return self._parts(RedisStore.open(self._wire, name))

@@ -119,8 +119,9 @@ class SqliteLedger(Ledger):
         with self._store.lock:
             if (serial := self._serial()) < self._store.queue_serial:
                 raise DataLost(
-                    f"the filter has a queue, but {self._database.path} is {'older' if serial else 'missing'}, "
-                    "so some URLs would be seen yet never fetched. Put that file back, restore a snapshot, "
+                    f"the filter has a queue, but {self._database.path} is "
+                    f"{'older' if serial else 'missing'}, so some URLs would be seen yet never fetched. "
+                    "Put that file back, restore a snapshot, "
                     "or run `urlseen queue recover` to go on without them"
                 )
 

@@ -52,7 +52,7 @@ def shard_of(selector: int, shards: int) -> int:
 def _scaled(selectors: NDArray[np.uint64], size: int) -> Numbers:
     """Return selector * size >> 64, worked in halves that fit 64 bits."""
     high, low = selectors >> 32, selectors & 0xFFFFFFFF
-    return ((high * size + (low * size >> 32)) >> 32).astype(np.int64)
+    return np.asarray((high * size + (low * size >> 32)) >> 32, np.int64)
 
 
 class LayerLayout:
@@ -89,7 +89,7 @@ class LayerLayout:
         return self._first_segments[shard] + segment, offsets
 
     def overlapping(self, first: int, count: int) -> Iterator[tuple[str, int, slice]]:
-        """Yield, for each segment with some of these blocks: its key, where they start, and which they are."""
+        """Yield, for each segment with some of these blocks: its key, their start, and which they are."""
         size = self.block_bytes
         for key, segment_first, blocks in self.segments:
             start, end = max(first, segment_first), min(first + count, segment_first + blocks)

@@ -10,16 +10,16 @@ FORMAT_VERSION = 1
 _TOMBSTONE_SECONDS = 30 * 24 * 3600
 
 _RESERVE = """
-local stamp, added, removed = unpack(redis.call('HMGET', KEYS[1], 'stamp', 'added:' .. ARGV[2], 'removed:' .. ARGV[2]))
+local fields = redis.call('HMGET', KEYS[1], 'stamp', 'added:' .. ARGV[2], 'removed:' .. ARGV[2])
+local stamp, added, removed = unpack(fields)
 if stamp ~= ARGV[1] then return -1 end
 if (added or 0) - (removed or 0) + ARGV[3] > tonumber(ARGV[4]) then return 0 end
 redis.call('HINCRBY', KEYS[1], 'added:' .. ARGV[2], ARGV[3])
 return 1
 """
 _REFUND = """
-if redis.call('HEXISTS', KEYS[1], 'added:' .. ARGV[2]) == 1 and redis.call('HGET', KEYS[1], 'uid') == ARGV[1] then
-  redis.call('HINCRBY', KEYS[1], 'removed:' .. ARGV[2], ARGV[3])
-end
+local uid, added = unpack(redis.call('HMGET', KEYS[1], 'uid', 'added:' .. ARGV[2]))
+if uid == ARGV[1] and added then redis.call('HINCRBY', KEYS[1], 'removed:' .. ARGV[2], ARGV[3]) end
 """
 _SWAP = """
 if redis.call('HGET', KEYS[1], 'stamp') ~= ARGV[1] then return 0 end

@@ -6,7 +6,7 @@ than Redis runs them.
 
 import contextlib
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -23,7 +23,8 @@ REDIS_ERRORS = (exceptions.RedisError, exceptions.RedisClusterException, OSError
 _REDIRECT_SECONDS = 3.0
 _REST_AFTER_TIMEOUT_SECONDS = 1.0
 _SEND_BYTES = 16 * 1024
-_ASKING = hiredis.pack_command(("ASKING",))
+_pack: Callable[[tuple[Any, ...]], bytes] = hiredis.pack_command
+_ASKING = _pack(("ASKING",))
 
 
 class Command(NamedTuple):
@@ -37,12 +38,12 @@ class InDoubt(Exception):
 
 
 def command(name: str, key: str, *arguments: str | bytes | int | float) -> Command:
-    return Command(key, hiredis.pack_command((name, key, *arguments)))
+    return Command(key, _pack((name, key, *arguments)))
 
 
 def script(source: str, keys: Sequence[str], *arguments: str | bytes | int | float) -> Command:
     # By its text, not its hash: a promoted replica has no scripts loaded.
-    return Command(keys[0], hiredis.pack_command(("EVAL", source, len(keys), *keys, *arguments)))
+    return Command(keys[0], _pack(("EVAL", source, len(keys), *keys, *arguments)))
 
 
 def lua(package: str, name: str) -> str:

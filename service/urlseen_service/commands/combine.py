@@ -17,20 +17,15 @@ _to_filter = click.option(
 )
 
 
-def _two_filters(command: options.Command) -> options.Command:
-    for option in (
-        options.replace,
-        _to_filter,
-        click.option(
-            "--second-filter", metavar="NAME", help="The filter's name in SECOND, if not that of --filter."
-        ),
-        options.name,
-        click.option("--output", "-o", required=True, metavar="STORE", help="The store for the result."),
-        click.argument("second"),
-        click.argument("first"),
-    ):
-        command = option(command)
-    return command
+_two_filters = options.together(
+    click.argument("first"),
+    click.argument("second"),
+    click.option("--output", "-o", required=True, metavar="STORE", help="The store for the result."),
+    options.name,
+    click.option("--second-filter", metavar="NAME", help="The name in SECOND, if not that of --filter."),
+    _to_filter,
+    options.replace,
+)
 
 
 @click.command(epilog=_STORES)

@@ -1,7 +1,10 @@
 """`urlseen new` and `urlseen check`: filters for a pipe."""
 
+import functools
 import itertools
 import os
+import select
+import stat
 import sys
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +13,7 @@ import click
 from urlseen.batch import Batch
 from urlseen.engine import Engine
 from urlseen.settings import Options
-from urlseen_bloom.flags import opposite
+from urlseen_bloom.flags import flagged, opposite
 from urlseen_service import options, url_lists
 
 _REPORTED_LINES = 10
@@ -31,7 +34,7 @@ def new(files: Sequence[str], store: str, name: str, settings: Options) -> None:
     """
     with options.opened(store, name, settings, create=True) as engine:
         for lines, batch in _batches(engine, files):
-            engine.add_once_told(batch, lambda flags, lines=lines: _print(lines, flags))  # type: ignore[misc]
+            _print_and_record(engine, lines, batch)
 
 
 @click.command()
@@ -47,12 +50,39 @@ def check(files: Sequence[str], store: str, name: str, seen: bool) -> None:
     with options.opened(store, name) as engine:
         for lines, batch in _batches(engine, files):
             flags = engine.check(batch)
-            _print(lines, opposite(flags) if seen else flags)
+            _write(_text(lines, opposite(flags) if seen else flags))
 
 
-def _print(lines: Sequence[str], flags: bytes) -> None:
+def _print_and_record(engine: Engine, lines: Sequence[str], batch: Batch) -> None:
+    """Print under the filter's lock, so that nobody else hears "new"; wait for the reader outside it."""
+    done = 0
+    while done < len(lines):
+        select.select([], [sys.stdout], [])
+        done += engine.add_once_told(batch, done, functools.partial(_print_what_fits, lines[done:]))
+
+
+def _print_what_fits(lines: Sequence[str], flags: bytes) -> int:
+    """Print flagged lines until the output would block. Return how many of all lines that covers."""
+    text = _text(lines, flags)
+    if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+        _write(text)
+        return len(lines)
+    start = 0
+    while start < len(text) and select.select([], [sys.stdout], [], 0)[1]:
+        # A pipe that is ready takes PIPE_BUF bytes at once.
+        end = text.rfind(b"\n", start, start + select.PIPE_BUF) + 1 or text.index(b"\n", start) + 1
+        _write(text[start:end])
+        start = end
+    return len(lines) if start == len(text) else flagged(flags)[text.count(b"\n", 0, start)]
+
+
+def _text(lines: Sequence[str], flags: bytes) -> bytes:
+    return "\n".join([*itertools.compress(lines, flags), ""]).encode()
+
+
+def _write(text: bytes) -> None:
     # Past Python's buffer, so that a line counts as printed only once the system has taken it.
-    rest = memoryview("\n".join([*itertools.compress(lines, flags), ""]).encode())
+    rest = memoryview(text)
     while rest:
         rest = rest[os.write(sys.stdout.fileno(), rest) :]
 
@@ -61,16 +91,13 @@ def _batches(engine: Engine, files: Sequence[str]) -> Iterator[tuple[Sequence[st
     """Yield the valid lines as they arrive, and report the others."""
     invalid = 0
     for path in files or [url_lists.STDIN]:
-        lines_before, has_urls = 0, False
+        lines_before = 0
         for lines in url_lists.read_batches(path):
             batch = engine.batch(lines)
             for index, error in sorted(batch.errors.items()):
-                line = lines[index]
-                is_header = not has_urls and index < _REPORTED_LINES and url_lists.is_header(line)
-                if line.strip() and not is_header and (invalid := invalid + 1) <= _REPORTED_LINES:
+                if lines[index].strip() and (invalid := invalid + 1) <= _REPORTED_LINES:
                     click.echo(f"{path}:{lines_before + index + 1}: skipped: {error}", err=True)
-            lines_before, has_urls = lines_before + len(lines), has_urls or bool(batch.keys)
-            if batch.keys:
-                yield batch.valid(lines), batch
+            lines_before += len(lines)
+            yield batch.valid(lines), batch
     if invalid > _REPORTED_LINES:
         click.echo(f"skipped {invalid:,} lines that are not URLs", err=True)

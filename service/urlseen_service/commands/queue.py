@@ -11,17 +11,13 @@ import msgspec
 from urlseen.backends import locate
 from urlseen_service import options
 
-
-def _selection(command: options.Command) -> options.Command:
-    for option in (
-        click.option("--prefix", help="Only URLs that start with this."),
-        click.option("--host", help="Only this host, as in example.com."),
-        click.option("--state", type=click.Choice(["pending", "claimed", "failed"]), help="Only this state."),
-        options.name,
-        options.store,
-    ):
-        command = option(command)
-    return command
+_selection = options.together(
+    options.store,
+    options.name,
+    click.option("--state", type=click.Choice(["pending", "claimed", "failed"]), help="Only this state."),
+    click.option("--host", help="Only this host, as in example.com."),
+    click.option("--prefix", help="Only URLs that start with this."),
+)
 
 
 @click.group()

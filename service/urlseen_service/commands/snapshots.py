@@ -23,8 +23,9 @@ _file = click.argument("file", type=click.Path(exists=True, dir_okay=False, path
 def snapshot(output: str, store: str, name: str, keep: int | None) -> None:
     """Write a filter with its queue, pages and records into one checksummed file.
 
-    OUTPUT is a file, or a folder (one that exists, or ends in /), where the file is named by the filter and the
-    time; by default urlseen-snapshots/. A server may go on writing meanwhile. Prints the file's path.
+    OUTPUT is a file, or a folder (one that exists, or ends in /), where the file is named by the filter
+    and the time; by default urlseen-snapshots/. A server may go on writing meanwhile.
+    Prints the file's path.
     """
     path = Path(output)
     is_folder = output.endswith("/") or path.is_dir()

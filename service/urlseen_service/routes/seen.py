@@ -97,12 +97,9 @@ class Forgotten(msgspec.Struct):
     errors: list[ItemError] | UnsetType = UNSET
 
 
-def _lines(raw: bytes) -> list[str]:
-    # A header line stays, and is answered null, so that answers pair up with the lines that were sent.
-    return url_lists.without_blanks(url_lists.split(url_lists.decode(raw)))
-
-
-@routes.add("POST", "/seen", headers=("Idempotency-Key",), from_lines=lambda raw: ToRecord(urls=_lines(raw)))
+@routes.add(
+    "POST", "/seen", headers=("Idempotency-Key",), from_lines=lambda raw: ToRecord(urls=url_lists.parse(raw))
+)
 async def seen(call: Call, body: ToRecord) -> Seen:
     """Record URLs, and say which were seen before. With `enqueue`, the new ones are now pending."""
     size = body.size(keys_beside_urls=body.enqueue)
@@ -126,7 +123,7 @@ async def seen(call: Call, body: ToRecord) -> Seen:
     return answer
 
 
-@routes.add("POST", "/check", from_lines=lambda raw: ToCheck(urls=_lines(raw)))
+@routes.add("POST", "/check", from_lines=lambda raw: ToCheck(urls=url_lists.parse(raw)))
 async def check(call: Call, body: ToCheck) -> Seen:
     """Say which URLs are seen, recording nothing. With `explain`, also give their keys."""
 
@@ -141,7 +138,7 @@ async def check(call: Call, body: ToCheck) -> Seen:
     return await (call.run_brief(work) if _is_brief(call, body.size()) else call.run(work))
 
 
-@routes.add("POST", "/forget", from_lines=lambda raw: Urls(urls=_lines(raw)))
+@routes.add("POST", "/forget", from_lines=lambda raw: Urls(urls=url_lists.parse(raw)))
 async def forget(call: Call, body: Urls) -> Forgotten:
     """Make URLs of a removable filter new again, and say which were seen."""
     body.size()

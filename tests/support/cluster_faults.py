@@ -1,0 +1,60 @@
+"""What happens to a Cluster while it is in use."""
+
+import contextlib
+import threading
+
+from redis.crc import key_slot
+
+from tests.support.processes import wait_until
+from tests.support.urls import urls
+from urlseen import Unavailable
+
+
+@contextlib.contextmanager
+def enqueueing(seen):
+    """Enqueue batches in the background, retrying through outages. Yields the list of URLs sent so far."""
+    sent, stop, errors = [], threading.Event(), []
+
+    def attempt(batch):
+        with contextlib.suppress(Unavailable):
+            return seen.enqueue(batch)
+
+    def work():
+        try:
+            while not stop.is_set():
+                batch = urls(40, len(sent))
+                wait_until(lambda batch=batch: attempt(batch))
+                sent.extend(batch)
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        yield sent
+    finally:
+        stop.set()
+        thread.join()
+    assert not errors
+
+
+def let_more_through(sent):
+    before = len(sent)
+    wait_until(lambda: len(sent) >= before + 120)
+
+
+def migrate_a_slot(cluster, source, target):
+    """Move the slot of one of the source's shards, a key at a time."""
+    slot = key_slot(source.client.keys("*:bits:*")[0])
+    target.client.execute_command("CLUSTER SETSLOT", slot, "IMPORTING", source.id)
+    source.client.execute_command("CLUSTER SETSLOT", slot, "MIGRATING", target.id)
+    while keys := source.client.execute_command("CLUSTER GETKEYSINSLOT", slot, 1):
+        source.client.migrate("127.0.0.1", target.port, keys, 0, 5000)
+        yield
+    for node in dict.fromkeys([target, source, *cluster.primaries]):
+        node.client.execute_command("CLUSTER SETSLOT", slot, "NODE", target.id)
+
+
+def cut_off_replica(primary, replica):
+    replica.client.config_set("masterauth", "wrong")
+    primary.client.client_kill_filter(_type="replica")
