@@ -98,8 +98,8 @@ INLINE uint8_t one_in(Cell counter) { return counter.mask & 0x11; }
 INLINE bool is_stuck(Cell counter) { return (*counter.byte & counter.mask) == counter.mask; }
 
 INLINE void add_key(Probe probe, bool counting) {
-    /* Storing an unchanged byte would dirty its page. */
-    if (!counting && all_set(probe, 0, KEY_CELLS, counting)) return;
+    /* Storing an unchanged byte would dirty its page. The first few cells nearly always settle it. */
+    if (!counting && all_set(probe, 0, 4, counting) && all_set(probe, 4, KEY_CELLS, counting)) return;
     for (int i = 0; i < KEY_CELLS; i++) {
         Cell cell = cell_of(probe, i, counting);
         if (!counting) {
