@@ -1,3 +1,4 @@
+# ruff: noqa: E501
 """Pages that tempt a wrong "seen", a stall or a crash."""
 
 import random
@@ -8,7 +9,7 @@ import pytest
 from tests.support.prose import edited, jaccard, prose
 from urlseen import InvalidInput, TooLarge
 from urlseen.matches import Page
-from urlseen.pages import extract_text, index
+from urlseen.pages import extract_text, kept
 from urlseen.pages.content import MAX_PAGE_CHARACTERS
 
 SCRIPTS = {
@@ -206,8 +207,8 @@ def test_sloppy_markup_is_not_taken_for_deep(html):
 
 @pytest.fixture
 def comparisons(monkeypatch):
-    made, likeness = [], index.likeness
-    monkeypatch.setattr(index, "likeness", lambda *pair: made.append(1) or likeness(*pair))
+    made, likeness = [], kept.likeness
+    monkeypatch.setattr(kept, "likeness", lambda *pair: made.append(1) or likeness(*pair))
     return made
 
 
@@ -223,7 +224,7 @@ def test_ten_thousand_pages_just_below_the_threshold_are_not_quadratic(pages, co
     texts = [f"{template} page{n} {prose(n, 13)}" for n in range(10_000)]
     assert 0.77 < jaccard(texts[0], texts[1]) < 0.8
     assert not any(pages.seen_many(Page(str(n), text) for n, text in enumerate(texts)))
-    assert len(comparisons) <= 10_000 * index.MAX_CANDIDATES
+    assert len(comparisons) <= 10_000 * kept.MAX_CANDIDATES
     # The crowd hides no page from its own copy.
     copies = {str(n): edited(texts[n], 1, n) for n in range(0, 10_000, 100)}
     found = [pages.check("copy", copy).match for copy in copies.values()]

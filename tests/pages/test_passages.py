@@ -75,7 +75,11 @@ def test_offsets_of_html_point_into_its_main_text(pages):
 
 
 def test_source_code_is_found_whatever_its_white_space():
-    code = "int total(int *values, int count) {\n  int sum = 0;\n  while (count--) sum += values[count];\n  return sum;\n}"
+    code = """int total(int *values, int count) {
+        int sum = 0;
+        while (count--) sum += values[count];
+        return sum;
+    }"""
     squeezed = "// 1\n" + code.replace(" ", "").replace("\n", "\r\n\t\t")
     (found,) = passages(squeezed, code)
     assert (found.source_start, found.source_end) == (0, code.rindex(";"))

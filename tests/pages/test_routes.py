@@ -1,11 +1,14 @@
 """The page routes of a real server."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.processes import Server
 from tests.support.prose import edited, jaccard, prose
+from urlseen import Unavailable
+from urlseen.pages import parser_process
 
 NEW = {"seen": False, "match": None}
 
@@ -87,3 +90,33 @@ def test_of_copies_racing_on_two_servers_one_is_new_and_survives_a_kill(serve, n
         server.kill()
     servers[0].start()
     assert servers[0].post("/pages/check", {"id": "later", "text": prose(19)})["seen"]
+
+
+def test_a_filter_deleted_on_one_server_has_no_pages_on_another(serve, new_store):
+    store = new_store("folder")
+    first, second = (serve("--store", store, "--capacity", 1000) for _ in range(2))
+    first.call("PUT", "/filters/crawl")
+    assert second.post("/pages/seen?filter=crawl", {"id": "a", "text": prose(1)}) == NEW
+    first.call("DELETE", "/filters/crawl")
+    assert second.request("POST", "/pages/seen?filter=crawl", {"id": "b", "text": prose(1)})[0] == 404
+    first.call("PUT", "/filters/crawl")
+    assert second.post("/pages/seen?filter=crawl", {"id": "b", "text": prose(1)}) == NEW
+    assert first.post("/pages/seen?filter=crawl", {"id": "c", "text": prose(1)})["match"]["id"] == "b"
+
+
+def test_a_server_whose_workers_parsed_html_stops_cleanly(serve):
+    server = serve("--workers", 2, "--capacity", 1000)
+    assert server.post("/pages/seen", {"id": "a", "html": f"<p>{prose(1)}"}) == NEW
+    assert server.stop() == 0
+    assert len(server.log.splitlines()) == 1
+
+
+def test_a_parser_process_that_dies_is_replaced():
+    def thread():
+        first = parser_process.run(os.getpid)
+        with pytest.raises(Unavailable):
+            parser_process.run(os._exit, 1)
+        assert parser_process.run(os.getpid) not in (first, os.getpid())
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(thread).result()

@@ -13,10 +13,10 @@ import msgspec
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from urlseen.index.base import Entry, bucket_key
+from urlseen.index.base import Entry, Index, bucket_key
 from urlseen.index.sqlite import SqliteIndex
 from urlseen.pages.documents import Fields, decode_page, parse_line, row_id, row_page
-from urlseen.pages.index import PageIndex
+from urlseen.pages.kept import KeptPages
 from urlseen.pages.outputs import check_outputs, clusters_table, kept_pages
 from urlseen.pages.settings import Changes, PageSettings
 from urlseen.pages.sketch import prepare
@@ -54,7 +54,7 @@ def dedupe(
     *,
     output: Path | None,
     clusters: Path | None,
-    store: PageIndex | None,
+    store: Index | None,
     changes: Changes,
     fields: Fields,
     workers: int,
@@ -66,8 +66,8 @@ def dedupe(
     with contextlib.ExitStack() as stack:
         keep = stack.enter_context(kept_pages(output, sources)) if output else None
         add_row = stack.enter_context(clusters_table(clusters)) if clusters else None
-        pages = store or stack.enter_context(_scratch_index())
-        settings = pages.configure(**(changes if store else changes | Changes(passages=False)))
+        pages = KeptPages(store or stack.enter_context(_scratch_index()))
+        settings = pages.configure(changes if store else changes | Changes(passages=False))
         outcomes = _outcomes(sources, pages, settings, fields, workers, summary)
         for source, item, reading, cluster in stack.enter_context(contextlib.closing(outcomes)):
             is_kept = _count(summary, item, reading, is_duplicate=cluster is not None)
@@ -81,18 +81,18 @@ def dedupe(
 
 
 @contextlib.contextmanager
-def _scratch_index() -> Iterator[PageIndex]:
+def _scratch_index() -> Iterator[Index]:
     # On disk, so that memory does not grow with the crawl.
     with (
         tempfile.TemporaryDirectory(prefix="urlseen-") as folder,
         contextlib.closing(SqliteIndex(Path(folder, "pages"))) as index,
     ):
-        yield PageIndex(index)
+        yield index
 
 
 def _outcomes(
     sources: list[Source],
-    pages: PageIndex,
+    pages: KeptPages,
     settings: PageSettings,
     fields: Fields,
     workers: int,

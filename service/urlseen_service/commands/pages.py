@@ -11,7 +11,7 @@ from typing import Any, Unpack
 import click
 import msgspec
 
-from urlseen import Filter, InvalidInput, Page
+from urlseen import InvalidInput, Page
 from urlseen.pages import Comparison, PageSettings, dedupe, report
 from urlseen.pages import compare as compare_pages
 from urlseen.pages.documents import Fields, decode_page, read_file
@@ -104,12 +104,12 @@ def dedupe_command(
     """
     # Unwind, so that the scratch index and unfinished outputs are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with Filter(store, name) if store else contextlib.nullcontext() as opened:
+    with options.opened(store, name, create=True) if store else contextlib.nullcontext() as engine:
         summary = dedupe.dedupe(
             files,
             output=output,
             clusters=clusters,
-            store=None if opened is None else opened.pages,
+            store=engine.parts.index("pages") if engine else None,
             changes=changes,
             fields=Fields(id_field, text_field, html_field),
             workers=workers or os.cpu_count() or 1,

@@ -1,6 +1,6 @@
 """Near-duplicate pages and copied passages. `urlseen.pages` loads NumPy, and so only on first use."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -10,6 +10,9 @@ from urlseen.engine import Engine
 from urlseen_service.failures import message_of
 from urlseen_service.routes.seen import ItemError
 from urlseen_service.routing import Call, Routes
+
+if TYPE_CHECKING:
+    from urlseen.pages.kept import KeptPages
 
 routes = Routes()
 
@@ -75,33 +78,27 @@ async def check(call: Call, body: OnePageOrMany) -> PageAnswers:
 @routes.add("POST", "/pages/forget")
 async def forget(call: Call, body: PageIds) -> ForgottenPages:
     """Delete kept pages by id."""
-    return ForgottenPages(await call.run_heavy(lambda engine: engine.pages.forget(body.ids)))
+    return ForgottenPages(await call.run_heavy(lambda engine: _kept(engine).forget(body.ids)))
 
 
 @routes.add("POST", "/pages/passages")
 async def passages(call: Call, body: PassagesWanted) -> Passages:
-    """List the passages that a page shares with kept pages. For HTML, offsets refer to the answer's `text`."""
-
-    def work(engine: Engine) -> Passages:
-        from urlseen.pages import extract_text
-
-        found = engine.pages.passages(**msgspec.structs.asdict(body))
-        return Passages(found, None if body.html is None else extract_text(body.html))
-
-    return await call.run_heavy(work)
+    """List the passages shared with kept pages. For HTML, offsets refer to the answer's `text`."""
+    found, text = await call.run_heavy(lambda engine: _kept(engine).passages(**msgspec.structs.asdict(body)))
+    return Passages(found, None if body.html is None else text)
 
 
 @routes.add("GET", "/pages/settings")
 async def settings(call: Call) -> PageSettings:
     """Give the settings that pages are compared with."""
-    stored = await call.run_heavy(lambda engine: engine.pages.settings)
+    stored = await call.run_heavy(lambda engine: _kept(engine).settings())
     return PageSettings(**msgspec.structs.asdict(stored))
 
 
 @routes.add("PUT", "/pages/settings")
 async def configure(call: Call, body: PageSettings) -> PageSettings:
     """Fix the settings, before the first page. Ones that contradict the stored settings are refused."""
-    stored = await call.run_heavy(lambda engine: engine.pages.configure(**msgspec.structs.asdict(body)))
+    stored = await call.run_heavy(lambda engine: _kept(engine).configure(msgspec.to_builtins(body)))
     return PageSettings(**msgspec.structs.asdict(stored))
 
 
@@ -112,7 +109,7 @@ async def _answer(call: Call, body: OnePageOrMany, record: bool) -> PageAnswers:
         pages = body.pages
     else:
         raise InvalidInput("send either `id` with `text` or `html`, or a list of those as `pages`")
-    answers = await call.run_heavy(lambda engine: engine.pages.answers(pages, record))
+    answers = await call.run_heavy(lambda engine: _kept(engine).answers(pages, record))
     if body.pages is None:
         if isinstance(answers[0], InvalidInput):
             raise answers[0]
@@ -124,3 +121,11 @@ async def _answer(call: Call, body: OnePageOrMany, record: bool) -> PageAnswers:
     ]
     results = [answer if isinstance(answer, Verdict) else None for answer in answers]
     return PageAnswers(results=results, errors=errors or msgspec.UNSET)
+
+
+def _kept(engine: Engine) -> "KeptPages":
+    from urlseen.pages import kept, parser_process
+
+    # Raises if another process has deleted the filter, whose pages must then match nothing.
+    engine.bloom.state()
+    return kept.KeptPages(engine.parts.index("pages"), parser_process.run)
