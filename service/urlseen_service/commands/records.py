@@ -1,0 +1,188 @@
+"""`urlseen records`: duplicate rows in a table, and links between two."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+_QUIET_SECONDS = 2
+_INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+
+def _names(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[Any]:
+    lists = [[name for name in value.split(",") if name.strip()] for value in values]
+    return lists if option.name == "rank" else [name for names in lists for name in names]
+
+
+def _delimiter(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    delimiter = "\t" if value in ("tab", r"\t") else value
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+        raise click.BadParameter("give one character, such as ';', or the word tab.")
+    return delimiter
+
+
+def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    def names(flag: str, help: str) -> Callable[[Any], Any]:
+        return click.option(flag, metavar="A,B", multiple=True, callback=_names, help=help)
+
+    options = (
+        click.option(
+            "--report",
+            type=_OUTPUT,
+            help="Write an HTML page of weights, scores and the least certain merges.",
+        ),
+        names("--columns", "Compare only these columns.  [default: all but row ids]"),
+        names("--ignore", "Do not compare these columns."),
+        names("--rank", "Columns in order, the most telling first. Repeat it to average several opinions."),
+        click.option(
+            "--threshold",
+            type=click.FloatRange(0, 1, min_open=True),
+            help="The least score that makes a match; higher matches less.  [default: found from the data]",
+        ),
+        click.option("--encoding", default="utf-8", show_default=True, help="Such as cp1252 or gb18030."),
+        click.option(
+            "--delimiter", callback=_delimiter, help="Between cells.  [default: , ; | or tab, found]"
+        ),
+        click.option(
+            "--header-line",
+            type=click.IntRange(1),
+            help="Counted from 1.  [default: the first under any title]",
+        ),
+        click.option(
+            "--pad-rows", is_flag=True, help="Accept rows with more or fewer cells than the header."
+        ),
+        click.option("--sheet", help="Which sheet of a workbook.  [default: the first]"),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group()
+def records() -> None:
+    """Find duplicate rows in a table, or link two tables."""
+
+
+@records.command("dedupe")
+@click.argument("file", type=_INPUT)
+@click.option(
+    "--output",
+    type=_OUTPUT,
+    help="Write each cluster's most complete row, with its values unchanged. The ending names the format.",
+)
+@click.option(
+    "--clusters", type=_OUTPUT, help="Write a CSV file of row,cluster for every row, counted from 0."
+)
+@click.option(
+    "--method",
+    type=click.Choice(["default", "iwm", "rgm"], case_sensitive=False),
+    default="default",
+    help="iwm and rgm are the published methods, with a threshold of 0.8. They find much less.",
+)
+@_shared_options
+def dedupe_command(
+    file: Path, output: Path | None, clusters: Path | None, report: Path | None, **options: Any
+) -> None:
+    """Find the rows that describe the same thing, however they are spelt. It needs no labels or settings.
+
+    FILE is CSV or TSV with a header, JSON Lines, JSON, Parquet or xlsx, told by its ending. It is never
+    changed. Empty rows are skipped and not counted. Rows that differ in a model, size or house number
+    stay apart.
+
+    \b
+    Example:
+      urlseen records dedupe shops.csv --output clean.csv --report report.html
+    """
+    # NumPy and SciPy take a moment to load, and `urlseen --help` imports every command.
+    from urlseen.records import dedupe, files, outputs
+    from urlseen.records.report import write_clusters_report
+
+    outputs.check_outputs([output, clusters, report], [file])
+    reading = files.Reading.take_from(options)
+    with _progress() as progress:
+        progress("reading", 0)
+        table = files.read_table(file, reading)
+        found = dedupe(table.sheet, **options, progress=progress)
+        progress("writing", 0)
+        if clusters:
+            outputs.write_clusters(clusters, found)
+        if report:
+            write_clusters_report(report, file.name, table.sheet, found)
+        if output:
+            files.write_rows(output, table, found.keep)
+    rows, kept = len(found.labels), len(found.keep)
+    summary = f"{rows:,} rows: {kept:,} kept, {rows - kept:,} duplicates, at threshold {found.threshold:g}."
+    _tell([*table.notes, *found.notes], summary, wrote=any((output, clusters, report)))
+
+
+@records.command("link")
+@click.argument("left", type=_INPUT)
+@click.argument("right", type=_INPUT)
+@click.option(
+    "--output",
+    type=_OUTPUT,
+    help="Write left_row,right_row,score (rows counted from 0) and both rows' cells for each link. The "
+    "ending names the format.",
+)
+@_shared_options
+def link_command(left: Path, right: Path, output: Path | None, report: Path | None, **options: Any) -> None:
+    """Pair each row of LEFT with at most one row of RIGHT that describes the same thing.
+
+    The files are CSV or TSV with a header, JSON Lines, JSON, Parquet or xlsx, told by their endings.
+    Columns of the same name are compared.
+
+    \b
+    Example:
+      urlseen records link ours.csv theirs.xlsx --output links.csv
+    """
+    from urlseen.records import files, link, outputs
+    from urlseen.records.report import write_links_report
+
+    outputs.check_outputs([output, report], [left, right])
+    reading = files.Reading.take_from(options)
+    with _progress() as progress:
+        progress("reading", 0)
+        a, b = files.read_table(left, reading), files.read_table(right, reading)
+        found = link(a.sheet, b.sheet, **options, progress=progress)
+        progress("writing", 0)
+        if report:
+            write_links_report(report, f"{left.name} and {right.name}", a.sheet, b.sheet, found)
+        if output:
+            outputs.write_links(output, a.sheet, b.sheet, found)
+    summary = (
+        f"{len(a.sheet.rows):,} and {len(b.sheet.rows):,} rows: {len(found.pairs):,} links, "
+        f"at threshold {found.threshold:g}."
+    )
+    _tell([*a.notes, *b.notes, *found.notes], summary, wrote=any((output, report)))
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Callable[[str, float], None]]:
+    """Show a bar on a terminal. A log gets a line for each stage, once the run has taken a while."""
+    from tqdm import tqdm
+
+    form = "{desc:20} {percentage:3.0f}%|{bar}| {elapsed}"
+    with tqdm(total=1, bar_format=form, leave=False, disable=not sys.stderr.isatty()) as bar:
+        started, last_stage = time.monotonic(), ""
+
+        def show(stage: str, done: float) -> None:
+            nonlocal last_stage
+            if not bar.disable:
+                bar.n = min(done, 1)
+                bar.set_description_str(stage)
+            elif stage != last_stage and time.monotonic() - started > _QUIET_SECONDS:
+                click.echo(f"{stage}…", err=True)
+            last_stage = stage
+
+        yield show
+
+
+def _tell(notes: list[str], summary: str, wrote: bool) -> None:
+    for note in notes:
+        click.echo(f"Note: {note}", err=True)
+    click.echo(summary if wrote else f"{summary} Nothing was written: add --output or --report.", err=True)

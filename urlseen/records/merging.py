@@ -1,0 +1,126 @@
+"""Turns scored pairs into clusters, strongest first, without letting chains snowball."""
+
+import heapq
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+
+from urlseen.records.candidates import pair_keys, unique_pairs
+from urlseen.records.scoring import APART
+from urlseen.records.table import Flags, Floats, Ints
+
+# Every pair in a group of this many rows is scored. In a larger one, each row meets a few spread over it.
+_WHOLE_GROUP = 40
+_SAMPLED_PARTNERS = 4
+_ROUNDS = 4
+
+
+class Pairs(NamedTuple):
+    first: Ints
+    second: Ints
+    scores: Floats
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def where(self, chosen: Flags | Ints) -> Self:
+        return type(self)(self.first[chosen], self.second[chosen], self.scores[chosen])
+
+    def strongest_first(self) -> Self:
+        return self.where(np.argsort(-self.scores, kind="stable"))
+
+
+def components(rows: int, first: Ints, second: Ints) -> Ints:
+    graph = csr_array((np.ones(len(first), np.bool_), (first, second)), (rows, rows))
+    labels: Ints = connected_components(graph, directed=False)[1]
+    return labels
+
+
+def link_scores(rows: int, pairs: Pairs) -> Floats:
+    """Return the score at which each row would be merged away as a threshold fell: the spanning forest's."""
+    pairs = pairs.where(pairs.scores > 0)
+    distances = csr_array((2 - pairs.scores.astype(np.float64), (pairs.first, pairs.second)), (rows, rows))
+    scores: Floats = 2 - minimum_spanning_tree(distances, overwrite=True).data
+    return scores
+
+
+def cluster(
+    rows: int, pairs: Pairs, threshold: float, score: Callable[[Ints, Ints], Floats]
+) -> tuple[Ints, Floats]:
+    """Return each row's cluster, and by cluster the score of its weakest merge (1 if it has one row).
+
+    Candidates are near neighbours, so a chain's far ends were never compared. Each round therefore
+    scores more pairs inside the groups so far, and clusters again.
+    """
+    pairs = pairs.where(pairs.scores >= threshold)
+    labels, weakest = components(rows, pairs.first, pairs.second), np.ones(rows, np.float32)
+    for round in range(_ROUNDS):
+        first, second = _pairs_within(labels)
+        unscored = ~np.isin(
+            pair_keys(first, second), pair_keys(pairs.first, pairs.second), assume_unique=True
+        )
+        if round and not unscored.any():
+            break
+        added = Pairs(first[unscored], second[unscored], score(first[unscored], second[unscored]))
+        pairs = Pairs.joined([pairs, added])
+        before = labels
+        labels, weakest = _merge(rows, pairs, threshold)
+        if labels.max() == before.max():
+            break
+    return labels, weakest
+
+
+def _pairs_within(labels: Ints) -> tuple[Ints, Ints]:
+    sizes = np.bincount(labels)
+    members = np.argsort(labels, kind="stable")
+    members = members[sizes[labels[members]] > 1]
+    groups = labels[members]
+    size, start = sizes[groups], np.searchsorted(groups, groups)
+    place = np.arange(len(members)) - start
+    counts = np.where(size <= _WHOLE_GROUP, size // 2, _SAMPLED_PARTNERS)
+    owners = np.repeat(np.arange(len(members)), counts)
+    turns = np.arange(len(owners)) - np.repeat(np.cumsum(counts) - counts, counts)
+    size = size[owners]
+    steps = np.where(size <= _WHOLE_GROUP, turns + 1, np.random.default_rng(0).integers(1, size))
+    return unique_pairs(members[owners], members[start[owners] + (place[owners] + steps) % size])
+
+
+def _merge(rows: int, pairs: Pairs, threshold: float) -> tuple[Ints, Floats]:
+    """Join the two clusters whose scored cross pairs have the best mean, while that reaches the threshold."""
+    between: dict[int, dict[int, tuple[float, int]]] = {}
+    queue = []
+    for a, b, score in zip(pairs.first.tolist(), pairs.second.tolist(), pairs.scores.tolist(), strict=True):
+        link = (-np.inf if score == APART else score, 1)
+        between.setdefault(a, {})[b] = between.setdefault(b, {})[a] = link
+        if score >= threshold:
+            queue.append((-score, a, b))
+    heapq.heapify(queue)
+
+    merges = []
+    while queue:
+        negated, kept, gone = heapq.heappop(queue)
+        total, count = between[kept].get(gone, (-np.inf, 1))
+        if total / count != -negated:
+            continue  # one of the two has changed since this was queued
+        if len(between[kept]) < len(between[gone]):
+            kept, gone = gone, kept
+        merges.append((kept, gone, -negated))
+        del between[kept][gone], between[gone][kept]
+        for other, (total, count) in between[gone].items():
+            known_total, known_count = between[kept].get(other, (0, 0))
+            total, count = total + known_total, count + known_count
+            between[kept][other] = between[other][kept] = (total, count)
+            del between[other][gone]
+            if total / count >= threshold:
+                heapq.heappush(queue, (-total / count, kept, other))
+        between[gone] = {}
+
+    kept_rows, gone_rows, scores = np.array(merges).reshape(-1, 3).T
+    labels = components(rows, kept_rows.astype(np.int64), gone_rows.astype(np.int64))
+    weakest = np.ones(rows, np.float32)
+    np.minimum.at(weakest, labels[kept_rows.astype(np.int64)], scores.astype(np.float32))
+    return labels, weakest

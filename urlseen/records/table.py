@@ -1,0 +1,92 @@
+"""Rows as numbers: each cell is the code of its normalised text."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from urlseen.records.numbers import is_identifier, may_hold_number
+from urlseen.records.text import as_string, has_month_first, normalise, spaced
+
+Ints = NDArray[np.integer]
+Floats = NDArray[np.floating]
+Flags = NDArray[np.bool_]
+Texts = NDArray[np.object_]
+
+
+class Table:
+    """`values[codes[row, column]]` is a cell's text. Code 0 is a missing value."""
+
+    def __init__(self, values: Sequence[str], codes: Ints) -> None:
+        self.values: Texts = np.array(values, dtype=object)
+        self.codes = codes
+
+    @classmethod
+    def from_columns(cls, columns: Iterable[Sequence[Sequence[object]]]) -> Self:
+        """Normalise raw cells; each column comes in one part for each file, with its own way to write dates.
+
+        Codes rise with the text, so nothing depends on the order of the rows.
+        """
+        values, codes = [""], []
+        for parts in columns:
+            texts = [text for cells in parts for text in _normalise_column(cells)]
+            ordered = sorted(set(texts) - {""})
+            code_of_text = dict(zip(ordered, itertools.count(len(values)))) | {"": 0}
+            codes.append(np.fromiter(map(code_of_text.__getitem__, texts), np.int32, len(texts)))
+            values += ordered
+        return cls(values, np.stack(codes, axis=1))
+
+    @classmethod
+    def from_texts(cls, rows: Sequence[Sequence[str]]) -> Self:
+        """Take a few rows that are already normalised."""
+        code_of_text = {"": 0}
+        codes = [[code_of_text.setdefault(text, len(code_of_text)) for text in row] for row in rows]
+        return cls(list(code_of_text), np.array(codes, np.int32))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def texts(self, rows: Ints | slice) -> list[list[str]]:
+        texts: list[list[str]] = self.values[self.codes[rows]].tolist()
+        return texts
+
+    @functools.cached_property
+    def sorted_words(self) -> Texts:
+        return np.array([_sort_words(text) for text in self.values], dtype=object)
+
+    @functools.cached_property
+    def has_number(self) -> Flags:
+        return np.fromiter(map(may_hold_number, self.values), np.bool_, len(self.values))
+
+    def are_identifiers(self, codes: Ints) -> Flags:
+        return np.fromiter(map(is_identifier, self.values[codes]), np.bool_, len(codes))
+
+
+def distinct_rows(codes: Ints) -> tuple[Ints, Ints]:
+    """Return one row number for each distinct row, in sorted order, and each row's place in that list."""
+    order = np.lexsort(codes.T[::-1])
+    ordered = codes[order]
+    is_first = np.ones(len(codes), np.bool_)
+    is_first[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    places = np.empty(len(codes), np.int64)
+    places[order] = np.cumsum(is_first) - 1
+    return order[is_first], places
+
+
+def _normalise_column(cells: Sequence[object]) -> Iterable[str]:
+    strings = list(map(as_string, cells))
+    spellings = dict.fromkeys(strings, "")
+    month_first = has_month_first(spellings)
+    for cell in spellings:
+        text = normalise(cell, month_first)
+        spellings[cell] = cell if text == cell else text  # one object, not two equal ones
+    return map(spellings.__getitem__, strings)
+
+
+def _sort_words(text: str) -> str:
+    ordered = " ".join(sorted(spaced(text).split()))
+    # The same object where nothing moved, which saves memory.
+    return text if ordered == text else ordered

@@ -1,0 +1,111 @@
+"""Finds the threshold from the histogram of the scores at which rows would be merged.
+
+Chance likenesses grow rarer as the score rises, and duplicates grow commoner. Between the two lies a valley.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from urlseen.records.table import Floats, Ints
+
+BINS = 100
+LOWEST, HIGHEST = 0.5, 0.95
+# The histogram is smoothed, so scores from here up must be final.
+LOWEST_READ = 0.4
+_LOWEST_FOR_LINKS = 0.3
+_FALSE_LINKS = 0.05
+
+_SCORES = np.arange(BINS) / BINS
+
+
+class Constants(NamedTuple):
+    """The benchmark varies these, to show what choosing them on other tables would have given."""
+
+    # Rows that score this are duplicates in most tables. The search never starts above it.
+    clear: float = 0.75
+    # Chance likenesses fall by a factor e over about this much score.
+    decay: float = 0.06
+    # A valley above this lies between two kinds of duplicates.
+    highest_valley: float = 0.83
+    smoothing: float = 0.025
+    # The most merges that may crowd at the threshold, per unit of score, for each merge above it.
+    crowding: float = 7.5
+    # Imagined rows and merges, which steady a small table.
+    prior_rows: int = 200
+    prior_merges: int = 10
+
+
+DEFAULTS = Constants()
+
+
+def histogram(scores: Floats) -> Ints:
+    return np.bincount(np.clip((scores * BINS + 1e-3).astype(np.int64), 0, BINS - 1), minlength=BINS)
+
+
+def find_threshold(counts: Ints, rows: int, constants: Constants = DEFAULTS) -> float:
+    """Return the threshold for a table of `rows` distinct rows whose merge scores `counts` has binned."""
+    above = np.cumsum(counts[::-1])[::-1]
+    kernel = _kernel(constants.smoothing)
+    near = kernel.sum(axis=1)
+    per_bin = (kernel * counts).sum(axis=1) / np.maximum(near, 1e-9)
+    highest_valley = _bin(constants.highest_valley)
+
+    # The rarer duplicates are, the more it takes to be one: each factor e in the odds costs one decay.
+    share = (above[_bin(constants.clear)] + 1) / (rows + constants.prior_rows)
+    place = _bin(float(np.clip(LOWEST + constants.decay * np.log(0.5 / share), LOWEST, constants.clear)))
+
+    # Look-alikes, such as the people of one household, make a hill of their own. Stay above it.
+    nearby = per_bin * near.max()
+    place = max(place, _highest_valley(nearby, place, highest_valley))
+
+    # Merges just at the threshold are the doubtful ones. They must be few beside all that are made.
+    crowded = per_bin * BINS > constants.crowding * (above + constants.prior_merges)
+    while place < _bin(HIGHEST) and crowded[place]:
+        place += 1
+    return place / BINS
+
+
+@functools.cache
+def _kernel(smoothing: float) -> Floats:
+    kernel: Floats = np.exp(-0.5 * ((_SCORES[:, None] - _SCORES - 0.5 / BINS) / smoothing) ** 2)
+    kernel[:, _SCORES < LOWEST_READ] = 0
+    return kernel
+
+
+def _highest_valley(nearby: Floats, lowest: int, highest: int) -> int:
+    """Return the highest bin in the range with a rise on both sides that noise would not make, or 0."""
+    # The square root of a count has a deviation of a half, whatever the count.
+    heights, rise = np.sqrt(nearby), 0.8
+    peak, bottom = heights[-1], None
+    for place in range(BINS - 1, _bin(LOWEST_READ), -1):
+        if bottom is not None and heights[place] >= heights[bottom] + rise:
+            if bottom <= highest:
+                return bottom if bottom >= lowest else 0
+            peak, bottom = heights[place], None
+        elif bottom is None:
+            peak = max(peak, heights[place])
+            bottom = place if heights[place] <= peak - rise else None
+        elif heights[place] < heights[bottom] - 0.01:
+            bottom = place
+    return 0
+
+
+def find_link_threshold(links: Floats, decoys: Floats, rows: int) -> float:
+    """Return the lowest threshold at which few of the links between two tables are expected to be false.
+
+    `decoys` are the scores of the best matches inside each table, where none is true; they show what
+    chance alone gives. `rows` is the size of the smaller table.
+    """
+    found = np.cumsum(histogram(links)[::-1])[::-1]
+    by_chance = np.cumsum(histogram(decoys)[::-1])[::-1] / max(len(decoys), 1)
+    # Rows with no partner score like decoys, so half of them lie under the decoys' median (Storey, 2002).
+    median = int(np.argmax(by_chance <= 0.5))
+    unpartnered = min(2 * (rows - found[median]), rows)
+    few_false = (unpartnered + 1) * by_chance <= _FALSE_LINKS * found
+    return float(_SCORES[few_false & (_SCORES >= _LOWEST_FOR_LINKS)].min(initial=HIGHEST))
+
+
+def _bin(score: float) -> int:
+    return round(score * BINS)
