@@ -1,17 +1,20 @@
 """The aiohttp application: every route, and an answer in our own form for anything else."""
 
+import asyncio
+import contextlib
 import functools
-import importlib
-import pkgutil
 from typing import Any
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from urlseen_service import openapi
-from urlseen_service import routes as route_modules
 from urlseen_service.access import Access
 from urlseen_service.failures import Refusal, failure_response
+from urlseen_service.routes import filters, monitoring, pages, queue, records, seen
 from urlseen_service.routing import Call, Route, Service
+
+_DRAIN_POLL_SECONDS = 0.01
 
 
 async def _openapi(call: Call) -> dict[str, Any]:
@@ -21,17 +24,38 @@ async def _openapi(call: Call) -> dict[str, Any]:
 
 @functools.cache
 def all_routes() -> list[Route]:
-    names = [
-        module.name for module in pkgutil.iter_modules(route_modules.__path__, "urlseen_service.routes.")
-    ]
-    routes = [route for name in names for route in importlib.import_module(name).routes]
+    routes = [x for module in (seen, queue, filters, pages, records, monitoring) for x in module.routes]
     return [*routes, Route("GET", "/openapi.json", _openapi, takes_filter=False)]
 
 
-def make_app(service: Service) -> web.Application:
+class InFlight:
+    """Counts the requests being answered, since aiohttp's own shutdown stops reading their bodies."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def counted(self, handler: Handler) -> Handler:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            self._count += 1
+            try:
+                return await handler(request)
+            finally:
+                self._count -= 1
+
+        return handle
+
+    async def drain(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await asyncio.sleep(_DRAIN_POLL_SECONDS)  # A request just accepted has no handler yet.
+                while self._count:
+                    await asyncio.sleep(_DRAIN_POLL_SECONDS)
+
+
+def make_app(service: Service, in_flight: InFlight) -> web.Application:
     app, access = web.Application(), Access(service.config)
     for route in all_routes():
-        app.router.add_route(route.method, route.path, route.bind(service, access))
+        app.router.add_route(route.method, route.path, in_flight.counted(route.bind(service, access)))
     for path in dict.fromkeys(route.path for route in all_routes()):
         methods = ", ".join(route.method for route in all_routes() if route.path == path)
         wrong_method = Refusal(405, "wrong_method", f"{path} takes {methods}", {"Allow": methods})

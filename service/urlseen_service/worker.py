@@ -13,11 +13,13 @@ from aiohttp.http import HttpProcessingError
 
 from urlseen.catalog import Catalog
 from urlseen_service import upkeep
-from urlseen_service.app import make_app
+from urlseen_service.app import InFlight, make_app
 from urlseen_service.config import Config
 from urlseen_service.routing import Service
 
-DRAIN_SECONDS = 8
+# Together under the ten seconds that Docker allows before it kills.
+DRAIN_SECONDS = 6
+_REPLY_SECONDS = 1
 BACKLOG = 2048
 _THREADS = 16
 _READ_BUFFER_BYTES = 1024 * 1024
@@ -40,16 +42,17 @@ async def work(
         loop.add_reader(lifeline, stop.set)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
 
-    service = Service(config, catalog)
+    service, in_flight = Service(config, catalog), InFlight()
     runner = web.AppRunner(
-        make_app(service),
+        make_app(service, in_flight),
         access_log=None,
         auto_decompress=False,
         read_bufsize=_READ_BUFFER_BYTES,
-        shutdown_timeout=DRAIN_SECONDS,
+        shutdown_timeout=_REPLY_SECONDS,
     )
     await runner.setup()
-    await web.SockSite(runner, listener, backlog=BACKLOG).start()
+    site = web.SockSite(runner, listener, backlog=BACKLOG)
+    await site.start()
     chores = [asyncio.create_task(upkeep.keep_synced(service))] if does_upkeep else []
     if does_upkeep and config.snapshot_every:
         chores.append(asyncio.create_task(upkeep.keep_snapshots(service, config.snapshot_every)))
@@ -62,6 +65,9 @@ async def work(
     service.is_stopping = True
     for chore in chores:
         chore.cancel()
+    service.wake_claimers()
+    await site.stop()
+    await in_flight.drain(DRAIN_SECONDS)
     await runner.cleanup()
     service.heavy_threads.shutdown(cancel_futures=True)
     threads.shutdown(cancel_futures=True)

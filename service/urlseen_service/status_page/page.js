@@ -116,7 +116,8 @@ byId("lookup").addEventListener("submit", async (event) => {
   try {
     const body = JSON.stringify({ url: byId("url").value, explain: true });
     const path = `check?filter=${encodeURIComponent(byId("filter").value)}`;
-    const { seen, key } = await json(await ask(path, { method: "POST", body }));
+    const headers = { "Content-Type": "application/json" }; // fetch's default, text/plain, means a URL a line.
+    const { seen, key } = await json(await ask(path, { method: "POST", headers, body }));
     show(seen ? "Seen" : "New", seen ? "seen" : "new", key);
   } catch (error) {
     show(error.message, "bad", "");
