@@ -195,3 +195,21 @@ def test_compare_prints_similarity_and_passages_and_escapes_its_page(command, tm
     assert not report.css("script, img, b, i")
     assert [node.text() for node in report.css(".text")] == texts
     assert [node.text() for node in report.css("mark")] == [shared, shared]
+
+
+def test_deleting_a_bad_line_and_running_again_loses_no_page(command, tmp_path):
+    lines = [json.dumps({"text": prose(n)}).encode() + b"\n" for n in (1, 2, 3, 1)]
+    for start in (b"bad\n", b""):
+        (tmp_path / "in").write_bytes(start + b"".join(lines))
+        command("dedupe", "in", "--store", "store", "--output", "out", "--clusters", "c")
+        assert (tmp_path / "out").read_bytes() == b"".join(lines[:3])
+    assert clusters(tmp_path / "c")[-1] == ("in:4", "in:1")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b'[\n{"text": ""}\n]', "JSON array"), (b"{}\r{}\r", "CR alone"), ("{}".encode("utf-16"), "UTF-16")],
+)
+def test_a_file_in_another_form_is_refused_with_the_cause(command, tmp_path, content, cause):
+    (tmp_path / "in").write_bytes(content)
+    assert cause in command("dedupe", "in", status=1)

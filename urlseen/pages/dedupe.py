@@ -2,16 +2,15 @@
 
 import contextlib
 import dataclasses
+import itertools
 import logging
 import tempfile
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
 
 from urlseen.index.base import Entry, Index, bucket_key
 from urlseen.index.sqlite import SqliteIndex
@@ -27,6 +26,9 @@ from urlseen_bloom.errors import InvalidInput
 _BATCH_ITEMS = 256
 _BATCH_BYTES = 2 * 1024 * 1024
 _MAX_WARNINGS = 100
+
+# Takes the bytes read since the last call, and the size of all inputs.
+Advance = Callable[[int, int], None]
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +60,7 @@ def dedupe(
     changes: Changes,
     fields: Fields,
     workers: int,
+    advance: Advance,
 ) -> Summary:
     check_outputs([output, clusters], paths)
     # A file that is named twice would match itself, under the same ids.
@@ -68,8 +71,10 @@ def dedupe(
         add_row = stack.enter_context(clusters_table(clusters)) if clusters else None
         pages = KeptPages(store or stack.enter_context(_scratch_index()))
         settings = pages.configure(changes if store else changes | Changes(passages=False))
-        outcomes = _outcomes(sources, pages, settings, fields, workers, summary)
-        for source, item, reading, cluster in stack.enter_context(contextlib.closing(outcomes)):
+        read = partial(_read_batch, settings=settings, fields=fields)
+        batches = ordered_map(read, _batches(sources, summary, advance), workers)
+        stack.callback(batches.close)
+        for source, item, reading, cluster in _outcomes(batches, pages, settings, _Names(store is not None)):
             is_kept = _count(summary, item, reading, is_duplicate=cluster is not None)
             if keep and is_kept:
                 keep(source, item)
@@ -91,28 +96,21 @@ def _scratch_index() -> Iterator[Index]:
 
 
 def _outcomes(
-    sources: list[Source],
+    batches: Iterator[tuple[Source, list[Item], list[_Reading]]],
     pages: KeptPages,
     settings: PageSettings,
-    fields: Fields,
-    workers: int,
-    summary: Summary,
-) -> Generator[tuple[Source, Item, _Reading, str | None]]:
+    names: "_Names",
+) -> Iterator[tuple[Source, Item, _Reading, str | None]]:
     """Yield each item, with the id of the page that it repeats if there is one."""
-    names = _Names()
-    previous = None
-    with tqdm(total=sum(s.size for s in sources), unit="B", unit_scale=True, delay=1, leave=False) as bar:
-        read = partial(_read_batch, settings=settings, fields=fields)
-        for (source, done), items, readings in ordered_map(read, _batches(sources, summary), workers):
-            if previous and previous is not source:
-                previous.open_files.close()
-            previous = source
-            entries = [names.stored(source, reading.entry) for reading in readings if reading.entry]
-            verdicts = iter(pages.decide(entries, settings, record=True))
-            for item, reading in zip(items, readings, strict=True):
-                match = next(verdicts).match if reading.entry else None
-                yield source, item, reading, _Names.shown(match.id) if match else None
-            bar.update(done - bar.n)
+    for source, group in itertools.groupby(batches, key=lambda batch: batch[0]):
+        with source.open_files:
+            for _, items, readings in group:
+                pairs = list(zip(items, readings, strict=True))
+                entries = [names.stored(source, item, read.entry) for item, read in pairs if read.entry]
+                verdicts = iter(pages.decide(entries, settings, record=True))
+                for item, reading in pairs:
+                    match = next(verdicts).match if reading.entry else None
+                    yield source, item, reading, names.shown(match.id) if match else None
 
 
 class _Names:
@@ -122,38 +120,47 @@ class _Names:
     unchanged in another input, or repeated in this one, is a duplicate.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, outlive_the_run: bool) -> None:
+        self._outlive_the_run = outlive_the_run
         self._uses: dict[int, int] = {}
+        self._lines: dict[str, str] = {}
 
-    def stored(self, source: Source, entry: Entry) -> Entry:
-        name = f"{entry.id}\t{_printable(str(source.path.absolute()))}"
+    def stored(self, source: Source, item: Item, entry: Entry) -> Entry:
+        id = entry.id
+        if self._outlive_the_run and item.content_type == JSON_LINE and id == item.id:
+            # Once a bad line is deleted, each later page would match itself under its old line number.
+            id = f"{_printable(source.path.name)}#{bucket_key(entry.blob) % 2**64:016x}"
+            self._lines.setdefault(id, entry.id)
+        name = f"{id}\t{_printable(str(source.path.absolute()))}"
         key = bucket_key(name)
         uses = self._uses[key] = self._uses.get(key, 0) + 1
         return msgspec.structs.replace(entry, id=name if uses == 1 else f"{name}#{uses}")
 
-    @staticmethod
-    def shown(stored: str) -> str:
-        return stored.rpartition("\t")[0] or stored
+    def shown(self, stored: str) -> str:
+        id = stored.rpartition("\t")[0] or stored
+        return self._lines.get(id, id)
 
 
-def _batches(sources: list[Source], summary: Summary) -> Iterator[tuple[tuple[Source, int], list[Item]]]:
-    """Yield batches of items, each with its source and the count of bytes read so far."""
-    done = 0
+def _batches(
+    sources: list[Source], summary: Summary, advance: Advance
+) -> Iterator[tuple[Source, list[Item]]]:
+    total = sum(source.size for source in sources)
     for source in sources:
         batch: list[Item] = []
-        size = 0
+        size = reported = 0
         try:
             for item in source.items():
                 batch.append(item)
                 size += len(item.body)
                 if len(batch) >= _BATCH_ITEMS or size >= _BATCH_BYTES:
-                    yield (source, done + source.bytes_read), batch
-                    batch, size = [], 0
+                    yield source, batch
+                    advance(source.bytes_read - reported, total)
+                    batch, size, reported = [], 0, source.bytes_read
         except DAMAGE as error:
             summary.damaged_files += 1
-            _warn(f"{source.path} is damaged, and was read only up to there: {str(error).strip():.200}")
-        done += source.size
-        yield (source, done), batch
+            log.warning("%s is damaged, and was read only up to there: %.200s", source.path, error)
+        yield source, batch
+        advance(source.size - reported, total)
 
 
 def _read_batch(items: list[Item], settings: PageSettings, fields: Fields) -> list[_Reading]:
@@ -189,13 +196,9 @@ def _count(summary: Summary, item: Item, reading: _Reading, is_duplicate: bool) 
     summary.not_compared += bool(reading.id)
     summary.bad_lines += not reading.id
     if summary.not_compared + summary.bad_lines <= _MAX_WARNINGS:
-        _warn(f"{item.where}: {reading.problem} {'Kept without comparing.' if reading.id else 'Left out.'}")
+        fate = "Kept without comparing." if reading.id else "Left out."
+        log.warning("%s: %s %s", item.where, reading.problem, fate)
     return bool(reading.id)
-
-
-def _warn(message: str) -> None:
-    with logging_redirect_tqdm():
-        log.warning("%s", message)
 
 
 def _printable(text: str) -> str:

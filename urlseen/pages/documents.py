@@ -44,7 +44,9 @@ def parse_line(line: bytes) -> dict[str, Any]:
         # Unlike msgspec, this accepts the halves of emoji that scraped text is full of.
         row = json.loads(line)
     except json.JSONDecodeError as error:
-        raise InvalidInput(f"The line is not JSON: {error.msg} at column {error.pos + 1}.") from None
+        raise InvalidInput(
+            f"The line is not one JSON object ({error.msg}: column {error.pos + 1})."
+        ) from None
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"The line is not JSON in UTF-8: {error}.") from None
     if not isinstance(row, dict):

@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import gzip
 import os
+import re
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -67,8 +68,8 @@ class JsonLines(Source):
             for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES), b""), 1):
                 self.bytes_read = position()
                 where = f"{self.path}:{number}"
-                if number == 1 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                    raise InvalidInput(f"{self.path} is in UTF-16: save it as UTF-8.")
+                if number == 1:
+                    self._check_start(line)
                 if len(line) == MAX_LINE_BYTES and not line.endswith(b"\n"):
                     while (rest := stream.readline(_COPY_BYTES)) and not rest.endswith(b"\n"):
                         pass
@@ -79,6 +80,14 @@ class JsonLines(Source):
 
     def original(self, item: Item) -> Iterator[bytes]:
         yield item.body
+
+    def _check_start(self, line: bytes) -> None:
+        if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise InvalidInput(f"{self.path} is in UTF-16: save it as UTF-8.")
+        if re.match(rb"\[\s*(\{|$)", line.removeprefix(codecs.BOM_UTF8)):
+            raise InvalidInput(f"{self.path} is a JSON array: `jq -c '.[]'` gives one object a line.")
+        if re.search(rb"\}\r\{", line):
+            raise InvalidInput(f"{self.path} ends its lines with CR alone: save it with LF or CRLF.")
 
 
 class Warc(Source):

@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
@@ -23,7 +23,7 @@ _TASKS_BEFORE_WORKERS = 2
 
 def ordered_map(
     function: Callable[[Task], Result], tasks: Iterator[tuple[Label, Task]], workers: int
-) -> Iterator[tuple[Label, Task, Result]]:
+) -> Generator[tuple[Label, Task, Result], None, None]:
     """Yield each task with its label, which stays in this process, and its result."""
     for label, task in tasks if workers == 1 else itertools.islice(tasks, _TASKS_BEFORE_WORKERS):
         yield label, task, function(task)

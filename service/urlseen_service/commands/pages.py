@@ -10,6 +10,7 @@ from typing import Any, Unpack
 
 import click
 import msgspec
+from tqdm.contrib.logging import logging_redirect_tqdm
 
 from urlseen import InvalidInput, Page
 from urlseen.pages import Comparison, PageSettings, dedupe, report
@@ -104,7 +105,11 @@ def dedupe_command(
     """
     # Unwind, so that the scratch index and unfinished outputs are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with options.opened(store, name, create=True) if store else contextlib.nullcontext() as engine:
+    with (
+        options.opened(store, name, create=True) if store else contextlib.nullcontext() as engine,
+        options.progress_bar("reading") as advance,
+        logging_redirect_tqdm(),
+    ):
         summary = dedupe.dedupe(
             files,
             output=output,
@@ -113,6 +118,7 @@ def dedupe_command(
             changes=changes,
             fields=Fields(id_field, text_field, html_field),
             workers=workers or os.cpu_count() or 1,
+            advance=advance,
         )
     click.echo(_describe(summary), err=True)
     if summary.damaged_files:
