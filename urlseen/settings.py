@@ -29,7 +29,9 @@ class Options(TypedDict, total=False):
     max_attempts: int | None
 
 
-class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class SettingValues(msgspec.Struct, frozen=True):
+    """The fields alone, for the public `Stats`, which must also read those of a newer server."""
+
     capacity: Annotated[int, Meta(ge=1, le=10**12)] = 10_000_000
     error_rate: Annotated[float, Meta(ge=1e-15, le=0.5)] = 1e-6
     hash: Literal["md5-sha1", "murmur3"] = "md5-sha1"
@@ -41,6 +43,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_attempts: Annotated[int, Meta(ge=1, le=1000)] = 5
     """The one setting that decides no bit, and so may change."""
 
+
+class Settings(SettingValues, frozen=True, forbid_unknown_fields=True):
     @classmethod
     def stored_in(cls, manifest: Manifest) -> "Settings":
         labels = {name: value for name, value in manifest.labels.items() if name != "last_snapshot"}

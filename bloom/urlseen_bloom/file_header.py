@@ -1,4 +1,4 @@
-"""The header of a `.bloom` file, as docs/formats.md draws it."""
+"""The header of a `.bloom` file, as docs/formats/filter.md draws it."""
 
 import mmap
 import os
