@@ -13,7 +13,7 @@ from urlseen.batch import Batch
 from urlseen.queue.entries import Offer
 from urlseen.queue.queue import Queue
 from urlseen.receipts import Receipt
-from urlseen.settings import Settings
+from urlseen.settings import Settings, SettingValues
 from urlseen_bloom import kernel
 from urlseen_bloom.errors import Conflict, UnknownFilter
 from urlseen_bloom.flags import only
@@ -31,7 +31,7 @@ class QueueStats(msgspec.Struct, frozen=True):
     """The age of the oldest URL that is pending or claimed."""
 
 
-class Stats(Settings, frozen=True, kw_only=True):
+class Stats(SettingValues, frozen=True, kw_only=True):
     name: str
     store: str
     count: int
