@@ -64,9 +64,13 @@ class RedisBackend(Backend):
         return parts
 
     def _publish(self, name: str, parts: Parts, counts: dict[int, int], replace: bool) -> str | None:
-        self._wire.call(command("SADD", self._names_key, name))
+        listing = command("SADD", self._names_key, name)
+        self._wire.call(listing)
         replaced = parts.bloom.store.publish(counts, replace)
-        self._wire.call(command("ZREM", self._unnamed_key, f"{name} {parts.bloom.store.load().uid}"))
+        # Listed again, since a deletion of the name may have come in between.
+        self._wire.run(
+            [listing, command("ZREM", self._unnamed_key, f"{name} {parts.bloom.store.load().uid}")]
+        )
         return replaced
 
     def _unpublish(self, name: str) -> str | None:

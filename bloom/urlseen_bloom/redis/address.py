@@ -36,7 +36,8 @@ class Address:
         parts = urlsplit(url)
         scheme, _, cluster = parts.scheme.partition("+")
         credentials, at, hosts = parts.netloc.rpartition("@")
-        query = dict(parse_qsl(parts.query))
+        # An empty prefix, as from an unset variable, must not pass for the default one.
+        query = dict(parse_qsl(parts.query, keep_blank_values=True, strict_parsing=True))
         if parts.fragment or not re.fullmatch(r"/?\d*", parts.path) or not hosts:
             raise ValueError
         if not query.keys() <= (_OPTIONS if scheme == "rediss" else _OPTIONS - _TLS_OPTIONS):

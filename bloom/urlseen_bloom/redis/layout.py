@@ -59,6 +59,7 @@ class LayerLayout:
     """A block on the border of two shards is kept in both, each copy with the bits of its own keys."""
 
     def __init__(self, manifest: Manifest, layer: Layer, shard_prefixes: list[str]) -> None:
+        self.name = f"{layer.id}x{layer.blocks}"
         self.block_bytes = manifest.shape.block_bytes
         self.cell_bits = self.block_bytes * 8 // BLOCK_CELLS
         self.segments: list[Segment] = []
@@ -74,7 +75,7 @@ class LayerLayout:
             first_blocks.append(first)
             first_segments.append(len(self.segments))
             for start in range(first, end, self._per_segment):
-                key = f"{prefix}bits:{layer.id}x{layer.blocks}:{start}"
+                key = f"{prefix}bits:{self.name}:{start}"
                 self.segments.append(Segment(key, start, min(self._per_segment, end - start)))
                 self.segment_shards.append(shard)
         self._first_blocks, self._first_segments = np.array(first_blocks), np.array(first_segments)

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import logging
 import time
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,10 @@ from urlseen_bloom.local import GONE
 from urlseen_bloom.manifest import Counts, Layer, Manifest
 from urlseen_bloom.redis.bitfields import Native, Rider, Scripted
 from urlseen_bloom.redis.cache import SeenCache
-from urlseen_bloom.redis.layout import DIGEST, MARKER_BYTES, LayerLayout, choose_tags, data_prefix
-from urlseen_bloom.redis.meta import Meta, Reading, stamp
-from urlseen_bloom.redis.wire import Command, InDoubt, Wire, command
+from urlseen_bloom.redis.layout import DIGEST, LayerLayout, choose_tags, data_prefix
+from urlseen_bloom.redis.meta import Counters, Meta, Reading
+from urlseen_bloom.redis.segments import Segments, read_marker
+from urlseen_bloom.redis.wire import InDoubt, Wire, command
 from urlseen_bloom.sizing import HASHES
 from urlseen_bloom.store import Journal, Stale, Store
 
@@ -34,8 +35,7 @@ class _Known(NamedTuple):
     """What this process last learnt. Threads swap it whole."""
 
     manifest: Manifest
-    added: int
-    """To the last layer."""
+    counters: Counters
     cache: SeenCache
     disturbances: int
 
@@ -48,8 +48,9 @@ class RedisStore(Store):
         self._meta = Meta(wire.address.prefix, name)
         self.key_prefix = data_prefix(wire.address.prefix, manifest.uid)
         self.shard_prefixes = [f"{self.key_prefix}{{{tag}}}:" for tag in tags]
-        self._marker = int(manifest.uid, 16) | 1
-        self._known = _Known(manifest, 0, SeenCache(), wire.disturbances)
+        self._segments = Segments(wire, manifest.uid, self.shard_prefixes)
+        self._marker = self._segments.marker
+        self._known = _Known(manifest, {}, SeenCache(), wire.disturbances)
         self._layouts: dict[Layer, LayerLayout] = {}
         self._missing: set[str] = set()
         self._audits = itertools.count()
@@ -60,13 +61,14 @@ class RedisStore(Store):
         reading = Reading(wire.call(Meta(wire.address.prefix, name).read()))
         if not reading.uid:
             raise FileNotFoundError(name)
-        return cls(wire, name, reading.manifest(), reading.tags())
+        return cls(wire, name, reading.manifest, reading.tags())
 
     @classmethod
     def stage(cls, wire: Wire, name: str, manifest: Manifest) -> "RedisStore":
         store = cls(wire, name, manifest, choose_tags(manifest.uid, wire.address.is_cluster))
+        store._segments.begin()
         for layer in manifest.layers:
-            store._allocate(layer)
+            store._segments.allocate(store._layout(layer))
         return store
 
     def load(self) -> Manifest:
@@ -74,7 +76,7 @@ class RedisStore(Store):
 
     def counts(self, manifest: Manifest) -> Counts:
         reading = self._refresh()
-        if reading.stamp != stamp(manifest):
+        if reading.manifest != manifest:
             raise Stale
         return {layer.id: reading.count(layer.id) for layer in manifest.layers}
 
@@ -82,7 +84,7 @@ class RedisStore(Store):
         self.counts(old)  # Spares a stale caller the allocation.
         added = set(new.layers) - set(old.layers)
         for layer in added:
-            self._allocate(layer)
+            self._segments.allocate(self._layout(layer))
         swapped = self._wire.call(self._meta.swap(old, new))
         self._refresh()
         now = self.load()
@@ -90,7 +92,7 @@ class RedisStore(Store):
         for layer in (*old.layers, *added):
             # Expired, or proposed by us while another server took the id for a different size.
             if (layer.id, layer.blocks) not in live and layer.id < now.next_layer_id:
-                self._wire.run(command("UNLINK", segment.key) for segment in self._layout(layer).segments)
+                self._segments.free(self._layout(layer))
         if not swapped:
             raise Stale
 
@@ -165,13 +167,11 @@ class RedisStore(Store):
         blocks = np.zeros(count * layout.block_bytes, np.uint8)
         for key, start, part in layout.overlapping(first, count):
             end = start + part.stop - part.start - 1
-            data, marker = self._wire.run([command("GETRANGE", key, start, end), _read_marker(key)])
+            data, marker = self._wire.run([command("GETRANGE", key, start, end), read_marker(key)])
             if marker == [self._marker]:
                 blocks[part] |= np.frombuffer(data, np.uint8)  # A border block is in two shards.
-                continue
-            self._refresh()
-            if layer in self.load().layers:
-                raise self._wire.lost(f"part of the filter {self._name!r}")
+            else:
+                self._account_for({key})
         return blocks.tobytes()
 
     def write_blocks(self, layer: Layer, first: int, data: bytes) -> None:
@@ -194,14 +194,9 @@ class RedisStore(Store):
             segments = self._layout(layer).segments
             step = max(len(segments) // _SEGMENTS_AN_AUDIT, 1)
             keys.update(segment.key for segment in segments[turn % step :: step])
-        markers = dict(zip(keys, self._wire.run(map(_read_marker, keys)), strict=True))
-        missing = {key for key, marker in markers.items() if marker != [self._marker]}
-        if missing:
-            self._refresh()  # Their layer may have expired just now.
-            missing &= {x.key for layer in self.load().layers for x in self._layout(layer).segments}
-        self._missing = missing
-        if missing:
-            raise self._wire.lost(f"part of the filter {self._name!r}")
+        if missing := self._segments.missing(keys):
+            self._account_for(missing)
+        self._missing = set()
         self._audited_at = time.monotonic()
 
     def sync(self) -> None:
@@ -217,14 +212,23 @@ class RedisStore(Store):
             self._layouts = {x: kept for x, kept in self._layouts.items() if x in live} | {layer: layout}
         return layout
 
-    def _allocate(self, layer: Layer) -> None:
-        """Give each segment its full length and its marker. Safe to repeat, and to race."""
-        layout = self._layout(layer)
-        for key, _, blocks in layout.segments:
-            last_bit = (MARKER_BYTES + blocks * layout.block_bytes) * 8 - 1
-            self._wire.call(
-                command("BITFIELD", key, "INCRBY", "u1", last_bit, 0, "SET", "i64", 0, self._marker)
-            )
+    def _account_for(self, missing: set[str]) -> None:
+        """Raise if these segments are lost. Make anew those that a promoted replica never received."""
+        self._missing = missing
+        layouts = {layer: self._layout(layer) for layer in self.load().layers}
+        behind = {layer: self._segments.shards_behind(layout) for layer, layout in layouts.items()}
+        self._refresh()  # A layer that has just expired is off the rosters too.
+        for layer in self.load().layers:
+            if behind.get(layer):
+                self._warn_of_going_back()
+                self._segments.allocate(layouts[layer], behind[layer])
+        # A second look, since another server may have made them before we read the rosters.
+        if missing := self._segments.missing(missing):
+            self._refresh()
+            missing &= {x.key for layer in self.load().layers for x in self._layout(layer).segments}
+        self._missing = missing
+        if missing:
+            raise self._wire.lost(f"part of the filter {self._name!r}")
 
     def _probe(
         self,
@@ -245,7 +249,7 @@ class RedisStore(Store):
             [self._meta.read()] * check_manifest, *(x.commands() for x in reads.values())
         )
         replies = iter(self._wire.run(commands))
-        if check_manifest and self._learn(before, next(replies)).stamp != stamp(manifest):
+        if check_manifest and self._learn(before, next(replies)).manifest != manifest:
             raise Stale
         suspects = {}
         for layer, read in reads.items():
@@ -253,7 +257,8 @@ class RedisStore(Store):
             for group in read.groups:
                 reply = next(replies)
                 if reply[0] != self._marker:
-                    self._raise_for_missing(layer)
+                    self._account_for({segment.key for segment in self._layout(layer).segments})
+                    raise Stale
                 absent[group] = read.were_absent(reply)
             if not absent.all():
                 suspects[layer] = rows[layer][~absent]
@@ -270,18 +275,18 @@ class RedisStore(Store):
         """Raise if that is safe. If some bits may be set it is not: the caller must hear "new" instead."""
         failed = [reply for reply, is_done in zip(replies, done, strict=True) if not is_done]
         if must_succeed or (not any(done) and not any(isinstance(x, InDoubt) for x in failed)):
-            if not isinstance(failed[0], Exception):
-                self._raise_for_missing(layer)
-            raise self._wire.explain(failed[0])
+            # Or each retry of a request that is refused would use up more of the layer.
+            refused = (not x and not isinstance(y, InDoubt) for x, y in zip(done, replies, strict=True))
+            with contextlib.suppress(UrlseenError):
+                self.refund(layer, sum(map(len, itertools.compress(writes.groups, refused))))
+            if isinstance(failed[0], Exception):
+                raise self._wire.explain(failed[0])
+            self._account_for({segment.key for segment in self._layout(layer).segments})
+            if layer not in self.load().layers:
+                raise Stale
+            raise Unavailable(f"Redis at {self._wire.address.shown} changed during the request; try again")
         # Setting is safe to repeat, as long as its reply is not believed.
         self._wire.attempt(itertools.compress(writes.commands(), (not is_done for is_done in done)))
-
-    def _raise_for_missing(self, layer: Layer) -> NoReturn:
-        self._missing = {segment.key for segment in self._layout(layer).segments}
-        self.check_health()
-        if layer in self.load().layers:
-            raise Unavailable(f"Redis at {self._wire.address.shown} changed during the request; try again")
-        raise Stale
 
     def _refresh(self) -> Reading:
         before = self._known
@@ -294,23 +299,25 @@ class RedisStore(Store):
             raise self._wire.lost(f"the filter {self._name!r}")
         if reading.uid != old.uid:
             raise UnknownFilter(GONE)
-        manifest = old if reading.stamp == stamp(old) else reading.manifest()
-        added = reading.added(manifest.layers[-1].id) if manifest.layers else 0
-        went_back = (manifest.version, added) < (old.version, before.added)
-        if went_back:
-            log.warning(
-                "Redis at %s went back to older data, as after a failover or a crash; "
-                "the URLs that filter %r recorded last count as new again",
-                self._wire.address.shown,
-                self._name,
-            )
+        manifest = reading.manifest
+        if went_back := reading.is_behind(old, before.counters):
+            self._warn_of_going_back()
+            if len(self._tags) > 1:
+                # The other nodes still hold those keys. Uncounted, they would overfill their layers.
+                self._wire.call(self._meta.catch_up(old, before.counters))
         current, disturbances = self._known, self._wire.disturbances
         expired = current.manifest.layers[:1] != manifest.layers[:1]
-        trusted = not (went_back or expired) and disturbances == current.disturbances
+        trusted = not expired and disturbances == current.disturbances
         if went_back or manifest.version >= current.manifest.version:
-            self._known = _Known(manifest, added, current.cache if trusted else SeenCache(), disturbances)
+            cache = current.cache if trusted else SeenCache()
+            self._known = _Known(manifest, reading.counters, cache, disturbances)
         return reading
 
-
-def _read_marker(key: str) -> Command:
-    return command("BITFIELD_RO", key, "GET", "i64", 0)
+    def _warn_of_going_back(self) -> None:
+        self._wire.disturbances += 1
+        log.warning(
+            "Redis at %s went back to older data, as after a failover or a crash; "
+            "URLs that filter %r recorded last may count as new again",
+            self._wire.address.shown,
+            self._name,
+        )

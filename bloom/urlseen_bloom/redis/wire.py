@@ -5,6 +5,7 @@ than Redis runs them.
 """
 
 import contextlib
+import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import resources
@@ -15,8 +16,10 @@ import redis
 from redis import exceptions
 from redis.crc import key_slot
 
-from urlseen_bloom.errors import DataLost, Unavailable, UrlseenError
+from urlseen_bloom.errors import DataLost, InvalidInput, Unavailable, UrlseenError
 from urlseen_bloom.redis.address import Address
+
+log = logging.getLogger("urlseen")
 
 REDIS_ERRORS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 
@@ -59,6 +62,7 @@ class _Pipe:
         self._unsent = bytearray()
         self._failure: Exception | None = None
         self._awaited: list[tuple[int, bool]] = []
+        self._is_demoted = False
 
     def add(self, number: int, packed: bytes, asking: bool) -> None:
         self._awaited.append((number, asking))
@@ -88,6 +92,7 @@ class _Pipe:
         try:
             return self._connection.read_response()
         except exceptions.ResponseError as error:
+            self._is_demoted |= isinstance(error, exceptions.ReadOnlyError)
             return error
         except REDIS_ERRORS as error:
             self._failure = InDoubt(error)
@@ -98,6 +103,8 @@ class _Pipe:
             if self._failure or self._awaited:
                 self._connection.disconnect()  # Or its next user would read our replies.
             self._pool.release(self._connection)
+            if self._is_demoted:  # The address may lead to the new primary by now.
+                self._pool.disconnect(inuse_connections=False)
 
 
 class Wire:
@@ -125,7 +132,7 @@ class Wire:
         deadline = time.monotonic() + _REDIRECT_SECONDS
         redirects = (exceptions.AskError, exceptions.TryAgainError)  # MovedError is an AskError.
         while again := [(n, sent[n], reply) for n, reply in replies.items() if isinstance(reply, redirects)]:
-            if time.monotonic() > deadline:
+            if time.monotonic() > deadline or not self.address.is_cluster:
                 break
             if any(isinstance(reply, exceptions.TryAgainError) for _, _, reply in again):
                 time.sleep(0.02)
@@ -162,6 +169,8 @@ class Wire:
             return self.lost(f"part of the {what}")
         if isinstance(error, exceptions.OutOfMemoryError):
             return Unavailable(f"{where} is full; raise its maxmemory, or free some", code="store_full")
+        if isinstance(error, exceptions.AskError) and not self.address.is_cluster:
+            return InvalidInput(f"{where} is a node of a Cluster; start the address with redis+cluster://")
         if isinstance(cause, exceptions.AuthenticationError):
             return Unavailable(f"{where} refused the user name or password; correct them in the address")
         return Unavailable(f"{where} cannot serve: {str(error).rstrip('.')}")
@@ -232,4 +241,10 @@ class Wire:
     def _refresh_topology(self) -> None:
         if isinstance(self.client, redis.RedisCluster):
             with contextlib.suppress(*REDIS_ERRORS):
+                before = {node.name for node in self.client.get_primaries()}  # type: ignore[no-untyped-call]
                 self.client.nodes_manager.initialize()
+                for name in before - {node.name for node in self.client.get_primaries()}:  # type: ignore[no-untyped-call]
+                    log.warning(
+                        "Redis at %s is no longer a primary; URLs recorded there last may count as new again",
+                        name,
+                    )
