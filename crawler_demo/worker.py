@@ -13,8 +13,7 @@ from crawler_demo.fetcher import TEMPORARY_REDIRECTS, Fetched, Fetcher, FetchFai
 from crawler_demo.report import Visit
 from crawler_demo.settings import Settings
 from crawler_demo.urls import host_of, links_in, site_of
-from urlseen import AsyncClient, InvalidInput, UrlseenError
-from urlseen.queue.queue import Claim
+from urlseen import AsyncClient, Claim, InvalidInput, UrlseenError
 
 MAX_REDIRECTS = 10
 POLL_SECONDS = 0.1

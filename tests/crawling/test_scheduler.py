@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.support.crawls import SCHEDULER
+from tests.support.crawls import DUPEFILTER, SCHEDULER
 from tests.support.processes import wait_until
 from tests.support.sites import Answer, cookie_gate, links, redirect, tree
 from urlseen import Client
@@ -228,7 +228,7 @@ def test_whole_requests_travel_and_only_plain_gets_go_by_url(crawl, host, client
     assert "(Product(name='boot', sizes=(41, 42)), {'price': 9})" in [
         item["carried"] for item in result.items
     ]
-    assert client.check_many([site.url + "/always", site.url + "/form"]) == [True, False]
+    assert client.check_many([site.url + "/always", site.url + "/form"]) == [False, False]
 
 
 def test_a_projects_fingerprinter_decides_every_request(crawl, host):
@@ -256,10 +256,20 @@ def test_a_crawl_spider_gets_a_filter_of_its_own_name_without_a_reactor(crawl, h
     spider = "ruled/with a name that no filter may have"
     options = {"URLSEEN_SERVER": server.url, "URLSEEN_FILTER": "", "TWISTED_REACTOR_ENABLED": False}
     result = crawl(host(tree(5)), spider, **options)
-    assert result.paths == ["/1", "/2", "/3", "/4"]
+    # The start page reaches the rule's callback through a link, as it does with Scrapy's own scheduler.
+    assert result.paths == ["/", "/1", "/2", "/3", "/4"]
     assert {item["text"] for item in result.items} == {"link"}
     counts = {stats["name"]: stats["count"] for stats in server.get("/filters")["filters"]}
-    assert counts == {"default": 0, "ruled-with-a-name-that-no-filter-may-have-29d6ac6ea839": 5}
+    assert counts == {"default": 0, "ruled-with-a-name-that-no-filter-may-have-29d6ac6ea839": 6}
+
+
+def test_trying_a_spider_out_leaves_its_crawl_untouched(crawl, host, client):
+    site = host(tree(5))
+    client.create()
+    client.enqueue([site.url + "/4"])
+    crawl(site, command=["parse", site.url + "/", "--depth", "2", "--spider"], **DUPEFILTER)
+    assert site.hits.keys() == {"/", "/1", "/2", "/3"}
+    assert (client.stats().count, client.stats().queue.pending) == (1, 1)
 
 
 def test_a_payload_that_cannot_be_trusted_is_parked(crawl, host, client):

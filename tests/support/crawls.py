@@ -15,9 +15,9 @@ DUPEFILTER = {"DUPEFILTER_CLASS": "urlseen.scrapy.DupeFilter"}
 class Crawl:
     """Upper-case options are Scrapy's settings, and the others are the spider's arguments."""
 
-    def __init__(self, folder, spider, **options):
+    def __init__(self, folder, spider, command=("crawl",), **options):
         self._files = {name: folder / f"{uuid.uuid4().hex}.{name}" for name in ("jl", "stats", "log")}
-        command = [sys.executable, "-m", "scrapy", "crawl", spider, "-o", self._files["jl"]]
+        command = [sys.executable, "-m", "scrapy", *command, spider, "-o", self._files["jl"]]
         for name, value in {"STATS_FILE": self._files["stats"], **options}.items():
             text = json.dumps(value) if isinstance(value, dict) else value
             command += ["-s" if name.isupper() else "-a", f"{name}={text}"]

@@ -1,7 +1,7 @@
 """A worker's loop over claims."""
 
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from typing import Generic
 
 from urlseen.client.asynchronous import AsyncDriver
@@ -10,13 +10,17 @@ from urlseen.client.operation import Driver
 from urlseen.client.protocol import Plan
 from urlseen.client.queue import Queue
 from urlseen.queue.queue import Claim
+from urlseen_bloom.errors import InvalidInput
 
 # A wait ends sooner if a URL comes, or if another worker finishes the last one.
 WAIT_SECONDS = 5
 
 
 class ClaimLoop(Generic[Driver]):
-    """Gives claims one by one. Asking for the next marks the last one done; leaving early releases it."""
+    """Gives claims one by one. A claim is done only when the `for` that got it asks for the next.
+
+    So tasks or threads may each run a `for` over it, and one that starts after an exception finishes nothing.
+    """
 
     def __init__(self, queue: Queue[Driver], limit: int, lease_seconds: float, forever: bool) -> None:
         self._queue: Queue[Driver] = queue
@@ -24,37 +28,65 @@ class ClaimLoop(Generic[Driver]):
         self._lease_seconds = lease_seconds
         self._forever = forever
         self._unstarted: deque[Claim] = deque()
-        self._current: list[str] = []
+        self._started: set[str] = set()
+        # Started by a `for` that was left. Their release waits, since only `__exit__` may learn the cause.
+        self._abandoned: deque[Claim] = deque()
+        self._is_open = False
 
-    def __enter__(self: "ClaimLoop[BlockingDriver]") -> Iterator[Claim]:
-        return iter(lambda: self._queue._driver.run(self._advance()), None)
+    def __enter__(self: "ClaimLoop[BlockingDriver]") -> Iterable[Claim]:
+        self._is_open = True
+        return self
+
+    def __iter__(self: "ClaimLoop[BlockingDriver]") -> Iterator[Claim]:
+        self._require_open()
+        claim = None
+        while claim := self._queue._driver.run(self._advance(claim)):
+            try:
+                yield claim
+            except GeneratorExit:
+                self._abandoned.append(claim)
+                raise
 
     def __exit__(
         self: "ClaimLoop[BlockingDriver]", kind: object, error: BaseException | None, trace: object
     ) -> None:
         self._queue._driver.run(self._leave(error))
 
-    async def __aenter__(self: "ClaimLoop[AsyncDriver]") -> AsyncIterator[Claim]:
-        async def claims() -> AsyncIterator[Claim]:
-            while claim := await self._queue._driver.run(self._advance()):
-                yield claim
+    async def __aenter__(self: "ClaimLoop[AsyncDriver]") -> AsyncIterable[Claim]:
+        self._is_open = True
+        return self
 
-        return claims()
+    async def __aiter__(self: "ClaimLoop[AsyncDriver]") -> AsyncIterator[Claim]:
+        self._require_open()
+        claim = None
+        while claim := await self._queue._driver.run(self._advance(claim)):
+            try:
+                yield claim
+            except GeneratorExit:
+                self._abandoned.append(claim)
+                raise
 
     async def __aexit__(
         self: "ClaimLoop[AsyncDriver]", kind: object, error: BaseException | None, trace: object
     ) -> None:
         await self._queue._driver.run(self._leave(error))
 
-    def _advance(self) -> Plan[Claim | None]:
-        finished, self._current = self._held(self._current), []
-        yield from Queue.done.plan(self._queue, finished)
+    def _require_open(self) -> None:
+        if not self._is_open:
+            raise InvalidInput("Loop inside `with client.claims() as claims:`, which gives claims back.")
+
+    def _advance(self, last: Claim | None) -> Plan[Claim | None]:
+        if last:
+            self._started.discard(last.id)
+            yield from Queue.done.plan(self._queue, self._held([last.id]))
         wait_seconds = 0
-        while True:
-            while self._unstarted:
-                claim = self._unstarted.popleft()
+        while self._is_open:
+            while claim := _take(self._abandoned):
+                self._started.discard(claim.id)
+                yield from self._queue._give_back(self._held([claim.id]), "The loop over claims was left.")
+            while claim := _take(self._unstarted):
                 if self._held([claim.id]):
-                    self._current = [claim.id]
+                    self._started.add(claim.id)
                     return claim
             answer = yield from Queue.claim.plan(
                 self._queue, self._limit, lease_seconds=self._lease_seconds, wait_seconds=wait_seconds
@@ -63,15 +95,27 @@ class ClaimLoop(Generic[Driver]):
                 return None
             self._unstarted.extend(answer.claims)
             wait_seconds = WAIT_SECONDS
+        # Another task left the `with` while this one was claiming.
+        yield from self._leave(None)
+        return None
 
     def _leave(self, error: BaseException | None) -> Plan[None]:
-        current = self._held(self._current)
-        unstarted = self._held([claim.id for claim in self._unstarted])
-        self._queue._leases.drop(current + unstarted)
+        self._is_open = False
+        started = self._held(self._started.copy())
+        unstarted = self._held(claim.id for claim in self._unstarted.copy())
+        self._queue._leases.drop(started + unstarted)
         # Ctrl-C, cancellation and `break` are not the URL's fault, so they use up none of its attempts.
         cause = f"{type(error).__name__}: {error}" if isinstance(error, Exception) else None
-        yield from self._queue._give_back(current, cause)
+        yield from self._queue._give_back(started, cause)
         yield from self._queue._give_back(unstarted)
 
-    def _held(self, ids: list[str]) -> list[str]:
+    def _held(self, ids: Iterable[str]) -> list[str]:
         return [id for id in ids if id in self._queue._leases]
+
+
+def _take(claims: deque[Claim]) -> Claim | None:
+    # One step, since another thread may take the last.
+    try:
+        return claims.popleft()
+    except IndexError:
+        return None

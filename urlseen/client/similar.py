@@ -41,6 +41,12 @@ class _Index(Routes[Driver]):
         )
         return sum(part.forgotten for part in parts)
 
+    @operation
+    def configure(self, /, **settings: Any) -> Plan[dict[str, Any]]:
+        """Fix the settings before the first use, and return them all. Other stored ones raise `Conflict`."""
+        target = self._service.on_filter(f"/{self._kind}/settings")
+        return self._service.call("PUT", target, dict[str, Any], encode(settings))
+
     def _many(self, route: str, items: Iterable[Page | Record]) -> Plan[list[Verdict | None]]:
         column = {self._kind: as_list(self._kind, items)}
         parts = yield from post_split(self._service, route, column, {}, COMPARISONS_PER_REQUEST, _Verdicts)
@@ -83,12 +89,6 @@ class Pages(_Index[Driver]):
         """Return the passages that this text shares with kept pages, other than the page `id`."""
         fields = {"text": text, "html": html, "id": id, "gap": gap, "min_length": min_length}
         return (yield from self._service.post("/pages/passages", fields, _Passages)).passages
-
-    @operation
-    def configure(self, /, **settings: Any) -> Plan[dict[str, Any]]:
-        """Fix the settings before the first page, and return them all. Other stored ones raise `Conflict`."""
-        target = self._service.on_filter("/pages/settings")
-        return self._service.call("PUT", target, dict[str, Any], encode(settings))
 
 
 class Records(_Index[Driver]):

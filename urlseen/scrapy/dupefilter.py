@@ -7,7 +7,7 @@ from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.dupefilters import RFPDupeFilter
 
-from urlseen.scrapy.filters import CrawlFilters, logger, note_outage, stop_crawl
+from urlseen.scrapy.filters import CrawlFilters, is_trial, logger, note_outage, stop_crawl
 from urlseen.scrapy.identity import Identity, take_redirect
 from urlseen_bloom.errors import Unavailable, UrlseenError
 
@@ -16,12 +16,14 @@ class DupeFilter(RFPDupeFilter):
     """Asks the server about each request, blocking, as Scrapy's interface demands."""
 
     def __init__(self, crawler: Crawler) -> None:
-        super().__init__(debug=crawler.settings.getbool("DUPEFILTER_DEBUG"))
+        debug = crawler.settings.getbool("DUPEFILTER_DEBUG")
+        super().__init__(debug=debug, fingerprinter=crawler.request_fingerprinter)
         self._crawler = crawler
         self._filters = CrawlFilters(crawler)
         self._identity = Identity(crawler)
         self._old_set = _scrapy_redis_set(crawler)
         self._on_interrupt = signal.getsignal(signal.SIGINT)
+        self._is_trial = is_trial()
         self._has_given_up = False
         # scrapy-redis calls neither `open` nor `close`.
         crawler.signals.connect(self._started, signals.engine_started)
@@ -39,6 +41,8 @@ class DupeFilter(RFPDupeFilter):
         self._on_interrupt = signal.getsignal(signal.SIGINT)
 
     def request_seen(self, request: Request) -> bool:
+        if self._is_trial:
+            return super().request_seen(request)
         in_doubt = False
         while not self._has_given_up:
             try:
@@ -70,7 +74,7 @@ class DupeFilter(RFPDupeFilter):
     def clear(self) -> None:
         """Erase the run's filter, if the user has allowed it. scrapy-redis calls this with every flush."""
         run = self._filters.run
-        if self._crawler.settings.getbool("URLSEEN_ALLOW_CLEAR"):
+        if self._crawler.settings.getbool("URLSEEN_ALLOW_CLEAR") and not self._is_trial:
             run.open().delete()
             run.is_open = False
         else:

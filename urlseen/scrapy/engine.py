@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from scrapy import Request, signals
+from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider, IgnoreRequest
 from scrapy.extensions.feedexport import FeedExporter
@@ -19,6 +19,7 @@ from twisted.python.failure import Failure
 
 from urlseen.scrapy.filters import CrawlFilter
 from urlseen.scrapy.similar import DROPPED_PAGE
+from urlseen_bloom.errors import UrlseenError
 
 NO_SUCH_PAGE = (404, 410)
 # Any other `IgnoreRequest`, such as a redirect loop or a middleware's ban detection, leaves a page unfetched.
@@ -66,6 +67,10 @@ class Engine:
         engine._handle_downloader_output = self._on_output
         engine.scraper.handle_spider_error = self._on_spider_error
         crawler.signals.connect(self._on_item_error, signals.item_error)
+        if self._feeds:
+            # Scrapy only logs an item that a feed cannot write.
+            crawler.signals.disconnect(self._feeds.item_scraped, signals.item_scraped)
+            crawler.signals.connect(self._export, signals.item_scraped)
 
     def start(self, job: Job) -> Request:
         self._downloading[job.request] = job
@@ -89,9 +94,21 @@ class Engine:
         """Hand exported items to the operating system, so that they outlive this process."""
         for slot in getattr(self._feeds, "slots", ()):
             if slot.file:
-                # A feed that is being closed flushes itself.
-                with contextlib.suppress(ValueError):
-                    slot.file.flush()
+                try:
+                    # A feed that is being closed flushes itself.
+                    with contextlib.suppress(ValueError):
+                        slot.file.flush()
+                except OSError as error:
+                    raise UrlseenError(f"A feed cannot be written: {error}.", "feed_error") from error
+
+    def _export(self, item: Any, spider: Spider) -> None:
+        assert self._feeds
+        try:
+            self._feeds.item_scraped(item, spider)
+        except Exception:
+            if job := self.current_job():
+                job.fail(f"A feed raised {_describe(Failure())}")
+            raise
 
     def _on_output(self, result: Request | Response | Failure, request: Request) -> Any:
         job = self._downloading.pop(request, None)

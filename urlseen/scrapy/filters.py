@@ -1,8 +1,11 @@
 """Which filters a spider uses, as its settings say."""
 
 import hashlib
+import itertools
 import logging
 import re
+import sys
+from pathlib import Path
 from typing import Any
 
 from scrapy import Request
@@ -20,6 +23,7 @@ LASTING = "urlseen_lasting"
 MAX_NAME_LENGTH = 64
 # Each component waits out an outage in a loop of its own, where it can notice that Scrapy is stopping.
 RETRY_SECONDS = 3
+TRIAL_COMMANDS = ("bench", "check", "fetch", "parse", "shell", "view")
 
 
 class CrawlFilter:
@@ -54,6 +58,16 @@ class CrawlFilter:
             )
         return self.client
 
+    def warn_of_failures(self) -> None:
+        """Scrapy's "finished" would hide them, and nobody has logged those that used up their attempts."""
+        if self.is_open and (failed := self.client.stats().queue.failed):
+            logger.warning(
+                "%d requests are parked as failed. `urlseen queue list --filter %s --state failed` shows "
+                "why, and `urlseen queue retry` makes them pending.",
+                failed,
+                self.name,
+            )
+
 
 class CrawlFilters:
     """The filter of this run, and the lasting one that all runs of a spider share."""
@@ -82,6 +96,16 @@ def _legal_name(name: str) -> str:
         return name
     digest = hashlib.sha256(name.encode()).hexdigest()[:12]
     return f"{legal[: MAX_NAME_LENGTH - len(digest) - 1]}-{digest}".lstrip("-")
+
+
+def is_trial() -> bool:
+    """Say whether this is a command such as `scrapy parse`, which would use up pages and store none."""
+    # Scrapy takes its command out of `sys.argv`.
+    words = (word for word in sys.orig_argv if not word.startswith("-"))
+    return any(
+        Path(program).stem == "scrapy" and command in TRIAL_COMMANDS
+        for program, command in itertools.pairwise(words)
+    )
 
 
 def note_outage(crawler: Crawler, error: Unavailable) -> None:

@@ -5,10 +5,10 @@ import contextlib
 import heapq
 import itertools
 import time
-from typing import Self
 
 from scrapy import Request, Spider, signals
 from scrapy.core.scheduler import BaseScheduler
+from scrapy.core.scheduler import Scheduler as LocalScheduler
 from scrapy.crawler import Crawler
 from scrapy.dupefilters import RFPDupeFilter
 from scrapy.utils.asyncio import is_asyncio_available
@@ -20,8 +20,16 @@ from urlseen.queue.queue import Claim
 from urlseen.scrapy import exchange
 from urlseen.scrapy.engine import Engine, Job
 from urlseen.scrapy.exchange import Claimed, Outgoing
-from urlseen.scrapy.filters import LASTING, CrawlFilter, CrawlFilters, logger, note_outage, stop_crawl
-from urlseen.scrapy.identity import Identity, take_redirect
+from urlseen.scrapy.filters import (
+    LASTING,
+    CrawlFilter,
+    CrawlFilters,
+    is_trial,
+    logger,
+    note_outage,
+    stop_crawl,
+)
+from urlseen.scrapy.identity import Identity, Seeds, take_redirect
 from urlseen.scrapy.payloads import Payloads
 from urlseen_bloom.errors import InvalidInput, Unavailable, UrlseenError
 
@@ -67,12 +75,13 @@ class Scheduler(BaseScheduler):
         self._last_busy = time.monotonic()
 
     @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
+    def from_crawler(cls, crawler: Crawler) -> BaseScheduler:  # type: ignore[override]
+        return LocalScheduler.from_crawler(crawler) if is_trial() else cls(crawler)
 
     def open(self, spider: Spider) -> None:
         self._spider = spider
         self._payloads = Payloads(spider)
+        self._seeds = Seeds(spider, self._identity)
         self._engine = Engine(self._crawler, self._job_ended)
         self._rounds: asyncio.Task[None] | None = None
         # No sooner: a spider that is still opening cannot be closed.
@@ -119,11 +128,14 @@ class Scheduler(BaseScheduler):
                 return
             if not request.dont_filter and self._identity.is_same(request, parent.request, filter.rules):
                 raise ValueError("a downloader middleware returned it again without dont_filter")
-        is_start = not parent and bool(request.meta.get("is_start_request"))
-        # Scrapy puts `dont_filter` on all of `start_urls`; only a spider's own `start` can mean it.
-        force = request.dont_filter and not (is_start and type(self._spider).start is Spider.start)
-        key, payload = self._identity.key(request), self._payloads.write(request)
-        is_seed = is_start and request.dont_filter
+        is_seed = not parent and self._seeds.take(request)
+        force = request.dont_filter and not is_seed
+        if force:
+            # As in Scrapy, a request that is not filtered does not make a later one a duplicate.
+            key: str | None = "unfiltered:" + self._identity.fingerprint(request)
+        else:
+            key = self._seeds.key(request) or self._identity.key(request)
+        payload = self._payloads.write(request)
         self._outbox.append(Outgoing(request, filter, key, payload, force, is_seed, parent))
         self._has_work.set()
 
@@ -253,6 +265,10 @@ class Scheduler(BaseScheduler):
             await self._send()
         except UrlseenError as error:
             logger.error("Could not report the last requests; their pages will be fetched again. %s", error)
+        else:
+            with contextlib.suppress(UrlseenError):
+                for filter in (self._filters.run, self._filters.lasting):
+                    await asyncio.to_thread(filter.warn_of_failures)
         # This releases every claim that was not reported, started or not.
         await asyncio.to_thread(self._filters.close)
 

@@ -7,19 +7,21 @@ import msgspec
 from itemadapter import ItemAdapter
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
-from scrapy.exceptions import DropItem, IgnoreRequest
+from scrapy.exceptions import DropItem, IgnoreRequest, NotConfigured
 from scrapy.http import HtmlResponse, Response, TextResponse
 from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.asyncio import run_in_thread
 
 from urlseen.client import Client
 from urlseen.matches import Match, Verdict
-from urlseen.scrapy.filters import CrawlFilter, CrawlFilters, logger, note_outage, stop_crawl
-from urlseen.scrapy.identity import Identity
+from urlseen.scrapy.filters import CrawlFilter, CrawlFilters, is_trial, logger, note_outage, stop_crawl
+from urlseen.scrapy.identity import Identity, is_temporary, take_redirect
 from urlseen_bloom.errors import InvalidInput, Unavailable, UrlseenError
 
 MATCH = "urlseen_match"
 DROPPED_PAGE = "A near-duplicate of"
+_PAGE_ID = "_urlseen_page"
+_REDIRECTS_MET = "_urlseen_page_redirects"
 
 
 class _Comparer:
@@ -30,6 +32,8 @@ class _Comparer:
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
+        if is_trial():
+            raise NotConfigured
         return cls(crawler)
 
     async def _match(self, kind: str, filter: CrawlFilter, ask: Callable[[Client], Verdict]) -> Match | None:
@@ -67,6 +71,16 @@ class NearDuplicatePages(_Comparer):
         self._identity = Identity(crawler)
         self._drops = crawler.settings.getbool("URLSEEN_DROP_PAGES")
 
+    def process_request(self, request: Request) -> None:
+        # A temporary redirect may lead elsewhere next time, to a new session id say. Under that name,
+        # a page that is fetched again after a crash would match itself and be lost.
+        if not (take_redirect(request, _REDIRECTS_MET) and is_temporary(request)):
+            request.meta[_PAGE_ID] = self._id_of(request)
+
+    def _id_of(self, request: Request) -> str:
+        key = self._identity.key(request)
+        return f"{request.url} {key}" if key else request.url
+
     async def process_response(self, request: Request, response: Response) -> Response:
         request.meta[MATCH] = None
         # robots.txt and media files have no callback, and are no pages.
@@ -76,8 +90,7 @@ class NearDuplicatePages(_Comparer):
             or not (content := _content_of(response))
         ):
             return response
-        key = self._identity.key(request)
-        id = f"{request.url} {key}" if key else request.url
+        id = request.meta.get(_PAGE_ID) or self._id_of(request)
         filter = self._filters.of(request)
         if match := await self._match("pages", filter, lambda client: client.pages.seen(id, **content)):
             if self._drops:
