@@ -16,7 +16,7 @@ urls = functools.cache(real_urls)
 def batches(count: int, first: int = 0, size: int = BATCH) -> Iterator[list[str]]:
     """Yield the real URLs, then the same again under numbered subdomains.
 
-    They are new string objects, as a crawler's are, so Python has cached neither their hashes nor their UTF-8.
+    They are new strings, as a crawler's are, so Python has cached neither their hashes nor their UTF-8.
     """
     real = urls()
     for start in range(first, first + count, size):

@@ -11,7 +11,7 @@ from crawler_demo.report import Report
 from crawler_demo.settings import Settings
 from crawler_demo.supervisor import run_workers
 from crawler_demo.urls import clean_start_url
-from urlseen import Client, UnknownFilter, UrlseenError
+from urlseen import Client, InvalidInput, UnknownFilter, UrlseenError
 
 SAMPLE_FILTER = "demo-sample"
 POSITIVE = click.FloatRange(min=0, min_open=True)
@@ -80,7 +80,7 @@ def main(
                     client.delete()
             start_urls = start_urls or [stack.enter_context(sample_site.running())]
             client.create()
-            client.enqueue(start_urls)
+            _enqueue_start(client, start_urls)
             settings = Settings(
                 server,
                 token,
@@ -96,9 +96,22 @@ def main(
             report = Report()
             is_complete = run_workers(settings, report)
             click.echo(report.summary(client))
+            has_only_failed = not report.counts["pages fetched"] and client.stats().queue.failed
     except (UrlseenError, OSError) as error:
         raise click.ClickException(str(error)) from error
-    sys.exit(0 if is_complete else 1)
+    sys.exit(0 if is_complete and not has_only_failed else 1)
+
+
+def _enqueue_start(client: Client, urls: list[str]) -> None:
+    answers = client.enqueue(urls)
+    if None in answers:
+        raise InvalidInput(f"The server refuses {urls[answers.index(None)]!r:.200}.")
+    if all(answers):
+        queue = client.stats().queue
+        left = queue.pending + queue.claimed
+        click.echo(
+            f"This filter has begun the crawl, and {left:,} URLs are left. A new --filter starts afresh."
+        )
 
 
 if __name__ == "__main__":

@@ -10,6 +10,9 @@ from collections.abc import Iterator
 
 from urlseen import Unavailable
 
+# Stops the server once our end of its standard input closes, which even `kill -9` of this process does.
+TETHER = '"$@" & exec >/dev/null 2>&1; read -r line; kill $!; wait'
+
 
 @contextlib.contextmanager
 def running(token: str | None) -> Iterator[str]:
@@ -18,15 +21,16 @@ def running(token: str | None) -> Iterator[str]:
     environment = {**os.environ, "URLSEEN_TOKEN": token} if token else None
     # In a session of its own, so that after Ctrl-C it is still there for the workers' last calls.
     with subprocess.Popen(
-        command,
+        ["sh", "-c", TETHER, "sh", *command],
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
         env=environment,
         start_new_session=True,
     ) as server:
-        try:
-            assert server.stdout
+        assert server.stdin and server.stdout
+        with server.stdin:
             line = ""
             for line in server.stdout:
                 if address := re.search(r"http://[\d.]+:\d+", line):
@@ -36,5 +40,3 @@ def running(token: str | None) -> Iterator[str]:
             # A pipe that nobody reads would fill up and stall the server.
             threading.Thread(target=server.stdout.read, daemon=True).start()
             yield address[0]
-        finally:
-            server.terminate()

@@ -17,6 +17,7 @@ class Visit(msgspec.Struct, omit_defaults=True):
     # None if robots.txt forbids the URL.
     status: int | None
     redirect: str | None = None
+    leaves_site: bool = False
     links: int = 0
     new_links: int = 0
     respellings: dict[str, str] = {}
@@ -30,6 +31,7 @@ class Report:
         self._started = time.monotonic()
         self._respellings: dict[str, str] = {}
         self._repeats: list[Visit] = []
+        self._exits: list[Visit] = []
 
     def add(self, visit: Visit) -> None:
         if visit.status is None:
@@ -43,6 +45,8 @@ class Report:
             self._respellings |= visit.respellings
         if visit.repeats and len(self._repeats) < EXAMPLES:
             self._repeats.append(visit)
+        if visit.leaves_site and len(self._exits) < EXAMPLES:
+            self._exits.append(visit)
 
     def summary(self, client: Client) -> str:
         queue = client.stats().queue
@@ -51,13 +55,17 @@ class Report:
         counts = {name: self.counts[name] for name in names}
         counts |= {"failed": queue.failed, "unfinished": queue.pending + queue.claimed}
         lines = [f"Crawled for {time.monotonic() - self._started:.1f} s."]
-        lines += [f"{count:9,} {name}" for name, count in counts.items()]
+        lines += [f"  {name:24}{count:9,}" for name, count in counts.items()]
         lines += _examples(
             "Other spellings of a URL", (f"{link}  is  {key}" for link, key in self._respellings.items())
         )
         lines += _examples(
             "Near-duplicate pages",
             (f"{visit.url}  repeats  {visit.repeats}  ({visit.similarity:.0%})" for visit in self._repeats),
+        )
+        lines += _examples(
+            "Redirects to other sites, not followed",
+            (f"{visit.url}  to  {visit.redirect}" for visit in self._exits),
         )
         failed = client.queue.entries(state="failed", limit=EXAMPLES)
         lines += _examples("Failed", (f"{entry.url}  {entry.error!r}" for entry in failed))

@@ -117,6 +117,8 @@ class Worker:
         while fetched := await self._fetcher.fetch(chain[-1]):
             if fetched.html is not None:
                 return await self._take_page(chain[-1], fetched.status, fetched.html)
+            if fetched.redirect and site_of(fetched.redirect) not in self._sites:
+                return Visit(chain[-1], fetched.status, redirect=fetched.redirect, leaves_site=True)
             if not await self._follows_now(chain, fetched):
                 return Visit(chain[-1], fetched.status, redirect=fetched.redirect)
         return Visit(chain[-1], status=None)
@@ -124,7 +126,7 @@ class Worker:
     async def _follows_now(self, chain: list[str], fetched: Fetched) -> bool:
         """Deal with any redirect: add its target to `chain` to be fetched at once, or queue it."""
         target = fetched.redirect
-        if target is None or site_of(target) not in self._sites:
+        if target is None:
             return False
         if len(chain) > MAX_REDIRECTS:
             raise FetchFailed(f"more than {MAX_REDIRECTS} redirects", may_pass=False)

@@ -9,7 +9,13 @@ import numpy as np
 from urlseen.pages import twin
 from urlseen.pages.characters import fold
 
-ALPHABETS = ["ab", "ab 1", "abcdefgh  ,.0123", "a\u0301 1一二ก\u0e31한が★\ud83d\0ﬃ\u00ad\U0010ffff"]
+ALPHABETS = [
+    "ab",
+    "ab 1",
+    "a一 \n0189.,:/-−€",
+    "abcdefgh  ,.0123",
+    "a\u0301 1一二ก\u0e31한が★\ud83d\0ﬃ\u00ad\U0010ffff",
+]
 
 
 def cases(generator):
@@ -26,6 +32,7 @@ def cases(generator):
     k, window, rows = generator.randint(1, 6), generator.randint(1, 9), generator.randint(1, 128)
     for units in (text, numbers(2**32, size())):
         yield "shingle_hashes", (units, k, generator.random() < 0.5)
+        yield "figure_hashes", (units,)
         yield "gram_hashes", (units, generator.choice([k, 64]))
     yield "band_keys", (numbers(2**32, size()).tobytes(), generator.randint(1, 128 // rows), rows)
     yield "overlap", tuple(np.unique(numbers(200, size())).tobytes() for _ in range(2))

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import click
-import msgspec
 import pytest
 
+from urlseen.client.operation import operation
 from urlseen.settings import Options
 from urlseen_service import openapi
 from urlseen_service.app import all_routes
@@ -29,13 +29,19 @@ def arguments(function):
     return str(inspect.Signature(bare)).replace("=Ellipsis", "=")
 
 
+def fields(kind):
+    """Return the fields of a msgspec struct, a named tuple or a data class."""
+    places = ("__struct_fields__", "_fields", "__dataclass_fields__")
+    return [field for place in places for field in getattr(kind, place, ())]
+
+
 def members(path, kind):
     if issubclass(kind, Exception):
         yield f"{path}({', '.join(base.__name__ for base in kind.__bases__)})"
         return
-    if issubclass(kind, msgspec.Struct):
-        yield from (f"{path}.{field}" for field in kind.__struct_fields__)
+    yield from (f"{path}.{field}" for field in fields(kind) if not field.startswith("_"))
     for name, member in inspect.getmembers(kind):
+        member = member.plan if isinstance(member, operation) else member
         if inspect.isfunction(member) and not name.startswith("_"):
             yield f"{path}.{name}{arguments(member)}"
         elif isinstance(member, property) and not name.startswith("_"):
@@ -80,12 +86,14 @@ def flags():
 
 def routes():
     for path, methods in openapi.describe(all_routes())["paths"].items():
-        for method, operation in methods.items():
+        for method, described in methods.items():
             yield f"{method.upper()} {path}"
-            yield from (f"{method.upper()} {path} {x['in']} {x['name']}" for x in operation["parameters"])
+            yield from (f"{method.upper()} {path} {x['in']} {x['name']}" for x in described["parameters"])
     for route in all_routes():
         for label, kind in (("body", route.body_type), ("answer", route.answer_type)):
-            yield from (f"{route.method} {route.path} {label} {x}" for x in getattr(kind, "__struct_fields__", ()))
+            yield from (
+                f"{route.method} {route.path} {label} {x}" for x in getattr(kind, "__struct_fields__", ())
+            )
 
 
 def surface():

@@ -6,8 +6,9 @@ import threading
 from redis.crc import key_slot
 
 from tests.support.processes import wait_until
+from tests.support.redis_servers import Cluster
 from tests.support.urls import urls
-from urlseen import Unavailable
+from urlseen import Filter, Unavailable
 
 
 @contextlib.contextmanager
@@ -58,3 +59,25 @@ def migrate_a_slot(cluster, source, target):
 def cut_off_replica(primary, replica):
     replica.client.config_set("masterauth", "wrong")
     primary.client.client_kill_filter(_type="replica")
+
+
+def enqueue_through_a_failover(holds_manifest):
+    """Kill a primary whose replica lags. Return how many URLs are then pending, new again, and only seen."""
+    with (
+        Cluster(replicas=True, node_timeout_ms=1000) as cluster,
+        Filter(cluster.url, capacity=300, error_rate=1e-9) as seen,
+    ):
+        pairs = zip(cluster.primaries, cluster.replicas, strict=True)
+        primary, replica = next(x for x in pairs if bool(x[0].client.keys("*:filter:*")) == holds_manifest)
+        with enqueueing(seen) as sent:
+            let_more_through(sent)
+            wait_until(lambda: replica.client.execute_command("DBSIZE") >= primary.client.dbsize())
+            cut_off_replica(primary, replica)
+            enough = 4 * len(sent) + 1000  # The filter grows meanwhile, so the replica lacks whole layers.
+            while len(sent) < enough:
+                let_more_through(sent)
+            primary.kill()
+            let_more_through(sent)
+        pending = {entry.url for entry in seen.queue.entries()}
+        answers = seen.enqueue([url for url in sent if url not in pending])
+        return len(pending), answers.count(False), answers.count(True)

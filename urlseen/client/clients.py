@@ -21,12 +21,8 @@ from urlseen_bloom.errors import InvalidInput
 DEFAULT_SERVER = "http://127.0.0.1:8080"
 
 
-class _Stats(Stats, frozen=True, forbid_unknown_fields=False):
-    """A newer server may report more."""
-
-
 class _Filters(msgspec.Struct):
-    filters: list[_Stats]
+    filters: list[Stats]
 
 
 class _Operations(Routes[Driver]):
@@ -124,17 +120,17 @@ class _Operations(Routes[Driver]):
     @operation
     def stats(self) -> Plan[Stats]:
         """Return the filter's settings, its fill and the size of its queue."""
-        return self._service.call("GET", self._service.on_filter("/stats"), _Stats)
+        return self._service.call("GET", self._service.on_filter("/stats"), Stats)
 
     @operation
     def filters(self) -> Plan[list[Stats]]:
         """Return the stats of every filter on the server."""
-        return [*(yield from self._service.call("GET", "/filters", _Filters)).filters]
+        return (yield from self._service.call("GET", "/filters", _Filters)).filters
 
     @operation
     def create(self, /, **settings: Unpack[Options]) -> Plan[Stats]:
         """Create the filter unless it exists, and return its stats. Other settings raise `Conflict`."""
-        return self._service.call("PUT", self._own_path, _Stats, encode(settings))
+        return self._service.call("PUT", self._own_path, Stats, encode(settings))
 
     @operation
     def delete(self) -> Plan[None]:

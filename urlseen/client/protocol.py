@@ -4,6 +4,7 @@ Every operation is a plan: a generator that yields a `Request` to have it sent, 
 to be paused for, and returns its result. A driver carries plans out, blocking or under asyncio.
 """
 
+import errno
 import logging
 import random
 import re
@@ -141,6 +142,8 @@ class Service:
     def _read(self, reply: Reply | OSError, answer: type[T]) -> T:
         if isinstance(reply, OSError):
             cause = "it timed out" if isinstance(reply, TimeoutError) else str(reply).rstrip(".")
+            if reply.errno == errno.ECONNREFUSED:
+                cause = "nothing listens there; start `urlseen serve` or check the address"
             # A certificate that is refused now will be refused next time too.
             kind = UrlseenError if isinstance(reply, ValueError) else Unavailable
             raise kind(f"No answer from urlseen at {self.origin}: {cause}.") from reply

@@ -52,6 +52,24 @@ static PyObject *shingle_hashes(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
+static PyObject *figure_hashes(PyObject *Py_UNUSED(module), PyObject *args) {
+    Py_buffer units;
+    if (!PyArg_ParseTuple(args, "y*", &units)) return NULL;
+    PyObject *result;
+    if (is_array(units, 4)) {
+        size_t count = COUNT(units, uint32_t), found = 0;
+        uint32_t *figures = malloc((count + 1) * sizeof *figures);
+        Py_BEGIN_ALLOW_THREADS
+        if (figures) found = hash_figures(units.buf, count, figures);
+        Py_END_ALLOW_THREADS
+        result = finish(figures, found * sizeof *figures);
+    } else {
+        result = refuse();
+    }
+    PyBuffer_Release(&units);
+    return result;
+}
+
 static PyObject *band_keys(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_buffer shingles;
     Py_ssize_t bands, rows;
@@ -163,6 +181,7 @@ static PyObject *shared_runs(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyMethodDef methods[] = {
     {"shingle_hashes", shingle_hashes, METH_VARARGS, NULL},
+    {"figure_hashes", figure_hashes, METH_VARARGS, NULL},
     {"band_keys", band_keys, METH_VARARGS, NULL},
     {"overlap", overlap, METH_VARARGS, NULL},
     {"gram_hashes", gram_hashes, METH_VARARGS, NULL},

@@ -8,6 +8,8 @@ enum { SEPARATOR, LETTER, DIGIT, MARK };
 
 #define MAX_HASHES 128
 #define MAX_OCCURRENCES 256
+#define FIGURE_CONTEXT 4
+#define FIGURE_REACH 32
 #define GOLDEN 0x9E3779B97F4A7C15u
 #define PRIME ((UINT64_C(1) << 61) - 1)
 #define BASE UINT64_C(0x0B4F1C2D9E3779B1)
@@ -52,6 +54,35 @@ static size_t hash_shingles(const uint64_t *tokens, size_t count, size_t size, u
             any |= tokens[i];
         }
         shingles[found] = (uint32_t)(mix(hash) >> 33 << 1 | (any & 1));
+    }
+    return found;
+}
+
+static inline int is_alnum(uint32_t unit) {
+    return unit >> KIND_SHIFT == LETTER || unit >> KIND_SHIFT == DIGIT;
+}
+
+static inline int is_joiner(uint32_t unit) {
+    return unit == '.' || unit == ',' || unit == ':' || unit == '/' || unit == '-';
+}
+
+static size_t hash_figures(const uint32_t *units, size_t count, uint32_t *figures) {
+    size_t found = 0, end = 0;
+    for (size_t start = 0; start < count; start++) {
+        if (units[start] >> KIND_SHIFT != DIGIT) continue;
+        if (start < end || (start && is_alnum(units[start - 1]))) continue;
+        for (end = start + 1; end < count; end++)
+            if (!is_alnum(units[end + (is_joiner(units[end]) && end + 1 < count)])) break;
+        uint64_t hash = start && units[start - 1] == '-';
+        int before = 0, is_price = 0;
+        for (size_t i = start; i > start - least(start, FIGURE_REACH) && before < FIGURE_CONTEXT; i--) {
+            if (units[i - 1] >> KIND_SHIFT == SEPARATOR || units[i - 1] >> KIND_SHIFT == DIGIT) continue;
+            hash = (hash + units[i - 1]) * GOLDEN;
+            before++;
+        }
+        for (size_t i = start; i < end; i++) hash = mix(hash + units[i]);
+        for (size_t i = start - least(start, 2); i < least(end + 2, count); i++) is_price |= units[i] == '$';
+        figures[found++] = (uint32_t)(hash >> 33 << 1 | (uint64_t)is_price);
     }
     return found;
 }

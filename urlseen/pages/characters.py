@@ -15,6 +15,8 @@ Places = NDArray[np.intp]
 # A unit is `kind << KIND_SHIFT | code point`. _kernel.c repeats these numbers.
 KIND_SHIFT = 21
 SEPARATOR, LETTER, DIGIT, MARK, ALONE, IDEOGRAPH = range(6)
+# A separator is a space, or one of these, which matter in figures. "$" stands for every currency sign.
+FIGURE_SIGNS = frozenset(b".,:/-$")
 
 # Scripts without spaces, where each character is a word: Thai to Tibetan, Myanmar, the first
 # letters of Hangul syllables, Khmer, and kana.
@@ -72,7 +74,14 @@ def _units_of(character: str) -> list[int]:
     folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold())
     if len(folded) > _MAX_UNITS:
         return [ALONE << KIND_SHIFT | ord(character)]
-    return [kind << KIND_SHIFT | ord(part) if (kind := _kind(part)) else ord(" ") for part in folded]
+    return [kind << KIND_SHIFT | ord(part) if (kind := _kind(part)) else _separator(part) for part in folded]
+
+
+def _separator(character: str) -> int:
+    if unicodedata.category(character) == "Sc":
+        return ord("$")
+    point = ord(character.replace("\N{MINUS SIGN}", "-"))
+    return point if point in FIGURE_SIGNS else ord(" ")
 
 
 def _kind(character: str) -> int:

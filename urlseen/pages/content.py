@@ -10,6 +10,11 @@ from urlseen_bloom.errors import InvalidInput, TooLarge
 
 MAX_PAGE_CHARACTERS = 5_000_000
 _LEAD_CHARACTERS = 300
+_TITLE_CHARACTERS = 300
+# Headings and articles can nest, and reading the text of all would then be quadratic.
+_MAX_NODES = 50
+# Past this share of links, a page is mostly menus.
+_MAX_LINKED_SHARE = 0.5
 # Past this share of U+FFFD, what is left to compare is mostly markup and the odd English word.
 _MAX_UNDECODED_SHARE = 0.05
 
@@ -43,6 +48,8 @@ class Content(NamedTuple):
     text: str
     # The headline and what follows it. It tells articles apart in a template that no markup gives away.
     lead: str = ""
+    # What else may say which page this is: headings, the title, and an article among a template's text.
+    labels: tuple[str, ...] = ()
     # Whether a script, picture or frame may hold the real content.
     has_media: bool = False
 
@@ -70,7 +77,7 @@ def _extract(html: str) -> Content:
     options = LexborDocumentOptions.WO_EVENTS
     document = LexborHTMLParser(html.removeprefix("\ufeff"), options=options, scripting=True)
     has_media = document.css_first(_MEDIA) is not None
-    title = _line(document.css_first("title"))
+    title = _line(document.css_first("title"))[:_TITLE_CHARACTERS]
     _remove(document.css(_INVISIBLE))
     if document.body is None:
         return Content("")
@@ -79,11 +86,17 @@ def _extract(html: str) -> Content:
     for block in main.css(_BLOCKS):
         block.insert_before("\n")
         block.insert_after("\n")
-    headline = _headline(main, title)
+    headings = (main.css("h1") + main.css("h2") + main.css("h3"))[:_MAX_NODES]
+    headline = _headline(headings, title)
     text = main.text()
     lead = text[max(text.find(headline), 0) :] if headline else ""
-    lines = (" ".join(line.split()) for line in text.split("\n"))
-    return Content("\n".join(filter(None, lines)), " ".join(lead.split())[:_LEAD_CHARACTERS], has_media)
+    lines = [line for line in map(_squeezed, text.split("\n")) if line]
+    labels = [*map(_line, headings), *(line for line in lines if line in title)] or [title]
+    if main.mem_id == document.body.mem_id:
+        labels += _suspected_articles(main, lines)
+    return Content(
+        "\n".join(lines), _squeezed(lead)[:_LEAD_CHARACTERS], tuple(filter(None, labels)), has_media
+    )
 
 
 def _furniture(body: LexborNode) -> list[LexborNode]:
@@ -122,15 +135,26 @@ def _main(body: LexborNode) -> LexborNode:
     return body
 
 
-def _headline(main: LexborNode, title: str) -> str:
-    headings = main.css("h1") + main.css("h2") + main.css("h3")
-    in_title = [heading for heading in headings[:100] if (line := _line(heading)) and line in title]
+def _suspected_articles(body: LexborNode, lines: list[str]) -> list[str]:
+    """Return what may be the article of a page whose markup did not settle that."""
+    linked = sum(len(_line(link)) for link in body.css("a[href]:not(a *)"))
+    if linked > _MAX_LINKED_SHARE * sum(map(len, lines)):
+        return lines
+    return [_line(node) for node in body.css(_CONTENT)[:_MAX_NODES]]
+
+
+def _headline(headings: list[LexborNode], title: str) -> str:
+    in_title = [heading for heading in headings if (line := _line(heading)) and line in title]
     best = max(in_title, key=lambda heading: len(_line(heading)), default=headings[0] if headings else None)
     return best.text() if best else ""
 
 
 def _line(node: LexborNode | None) -> str:
-    return " ".join(node.text().split()) if node else ""
+    return _squeezed(node.text()) if node else ""
+
+
+def _squeezed(text: str) -> str:
+    return " ".join(text.split())
 
 
 def _remove(nodes: list[LexborNode]) -> None:

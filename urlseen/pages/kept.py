@@ -7,7 +7,7 @@ from typing import Any
 from urlseen.index.base import Entry, Index, Transaction
 from urlseen.matches import Match, Page, Passage, Verdict
 from urlseen.pages.content import read_content
-from urlseen.pages.settings import Changes, PageSettings, resolve
+from urlseen.pages.settings import Changes, PageSettings, as_parameters, resolve
 from urlseen.pages.sketch import decode_sketch, likeness, prepare
 from urlseen.pages.winnowing import Winnowed, check_passage_options
 from urlseen_bloom.errors import Conflict, InvalidInput
@@ -41,7 +41,7 @@ class KeptPages:
     def configure(self, changes: Changes) -> PageSettings:
         with self._index.writing() as transaction:
             settings = resolve(transaction.parameters, changes)
-            transaction.require(settings.parameters)
+            transaction.require(as_parameters(settings))
         return settings
 
     def answers(self, pages: Iterable[Page], record: bool) -> list[Verdict | InvalidInput]:
@@ -60,7 +60,7 @@ class KeptPages:
         """Answer for prepared pages, in order and in one transaction."""
         verdicts = []
         with self._index.writing() if record else self._index.reading() as transaction:
-            transaction.require(settings.parameters)
+            transaction.require(as_parameters(settings))
             transaction.prefetch((e.id for e in entries), (key for e in entries for key in e.keys))
             for entry in entries:
                 old = transaction.get(entry.id)

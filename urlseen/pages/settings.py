@@ -37,9 +37,9 @@ class PageSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     k: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 25
     window: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 26
 
-    @property
-    def parameters(self) -> Parameters:
-        return {"hash_version": HASH_VERSION, **msgspec.structs.asdict(self)}
+
+def as_parameters(settings: PageSettings) -> Parameters:
+    return {"hash_version": HASH_VERSION, **msgspec.structs.asdict(settings)}
 
 
 def resolve(stored: Parameters | None, changes: Changes) -> PageSettings:

@@ -1,5 +1,6 @@
 """What is kept of a page, and when two pages are near-duplicates."""
 
+import zlib
 from array import array
 from typing import NamedTuple
 
@@ -15,20 +16,25 @@ from urlseen.pages.kernel import loops
 from urlseen.pages.settings import PageSettings, bands_and_rows
 from urlseen.pages.winnowing import fingerprints
 
-_SHINGLE_BYTES = 4
+_HASH_BYTES = 4
 # A page with fewer words has nothing to compare. Beside a script or a picture it takes more, since a few
 # words are then a caption or "Loading, please wait".
 _MIN_WORDS = 5
 _MIN_WORDS_BESIDE_MEDIA = 25
-# Fewer changed numbers than this are a date, a version and a counter rather than a table.
-_MIN_CHANGED_NUMBERS = 5
+# Fewer changed figures than this are a date, a time and a counter rather than a table.
+_MIN_CHANGED_FIGURES = 5
 _MIN_NUMERIC_SHARE_OF_CHANGES = 0.8
+# The shingles of the shortest article. Fewer are a changed word or two.
+_MIN_OWN_SHINGLES = 20
 
 
 class Sketch(msgspec.Struct, array_like=True, frozen=True):
-    shingles: bytes  # sorted, distinct, 32 bits each
-    numeric: int  # how many of them hold a number
-    lead: bytes  # the shingles of the headline and what follows it
+    """Each field but the last is a sorted set of 32-bit hashes."""
+
+    shingles: bytes  # odd if it holds a number
+    figures: bytes  # odd if it is a price
+    lead: bytes  # the shingles of `Content.lead`
+    labels: bytes
     text: bytes  # UTF-8, if passages are wanted
 
 
@@ -57,11 +63,12 @@ def prepare(page: Page, settings: PageSettings) -> Entry:
 
 
 def make_sketch(content: Content, units: Units, settings: PageSettings) -> Sketch:
-    shingles = _shingles(units, settings)
+    labels = sorted({zlib.crc32(label.casefold().encode(errors="surrogatepass")) for label in content.labels})
     return Sketch(
-        shingles,
-        numeric=int(np.count_nonzero(np.frombuffer(shingles, np.uint32) & 1)),
+        _shingles(units, settings),
+        figures=_sorted_set(np.frombuffer(loops.figure_hashes(units), np.uint32)),
         lead=_shingles(fold(content.lead)[0], settings) if content.lead else b"",
+        labels=array("I", labels).tobytes(),
         text=content.text.encode(errors="surrogatepass") if settings.passages else b"",
     )
 
@@ -75,25 +82,43 @@ def is_too_short(content: Content, units: Units) -> bool:
 def likeness(first: Sketch, second: Sketch, settings: PageSettings) -> Likeness:
     """Return the exact Jaccard index of two pages' shingles."""
     shared, shared_numeric = loops.overlap(first.shingles, second.shingles)
-    either = (len(first.shingles) + len(second.shingles)) // _SHINGLE_BYTES - shared
-    similarity = shared / max(either, 1)
+    own = (_size(first.shingles) - shared, _size(second.shingles) - shared)
+    similarity = shared / max(shared + sum(own), 1)
     if similarity < settings.threshold:
         return Likeness(similarity)
-    changed = (first.numeric - shared_numeric, second.numeric - shared_numeric)
-    if (
-        min(changed) >= _MIN_CHANGED_NUMBERS * settings.shingle_size
-        and sum(changed) >= _MIN_NUMERIC_SHARE_OF_CHANGES * (either - shared)
-        and shared_numeric < settings.threshold * (shared_numeric + sum(changed))
-    ):
-        return Likeness(similarity, "their numbers differ")
+    if _figures_differ(first.figures, second.figures):
+        own_numeric = _odd(first.shingles) + _odd(second.shingles) - 2 * shared_numeric
+        if own_numeric >= _MIN_NUMERIC_SHARE_OF_CHANGES * sum(own):
+            return Likeness(similarity, "their numbers differ")
     if _lacks_lead(first, second) and _lacks_lead(second, first):
         return Likeness(similarity, "their headlines and first lines differ")
+    if min(own) >= _MIN_OWN_SHINGLES and _labels_differ(first.labels, second.labels):
+        return Likeness(similarity, "each has text of its own in a shared template")
     return Likeness(similarity)
 
 
+def _figures_differ(first: bytes, second: bytes) -> bool:
+    if first == second:
+        return False
+    shared, shared_prices = loops.overlap(first, second)
+    changed = min(_size(first), _size(second)) - shared
+    return changed >= _MIN_CHANGED_FIGURES or min(_odd(first), _odd(second)) > shared_prices
+
+
 def _lacks_lead(page: Sketch, other: Sketch) -> bool:
-    shared, _ = loops.overlap(page.shingles, other.lead)
-    return 2 * shared < len(other.lead) // _SHINGLE_BYTES
+    return 2 * loops.overlap(page.shingles, other.lead)[0] < _size(other.lead)
+
+
+def _labels_differ(first: bytes, second: bytes) -> bool:
+    return min(_size(first), _size(second)) > loops.overlap(first, second)[0]
+
+
+def _size(hashes: bytes) -> int:
+    return len(hashes) // _HASH_BYTES
+
+
+def _odd(hashes: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(hashes, np.uint32) & 1))
 
 
 def _shingles(units: Units, settings: PageSettings) -> bytes:

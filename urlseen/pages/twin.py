@@ -3,17 +3,21 @@
 Arrays go out as bytes: positions and shingles of 32 bits, keys and k-gram hashes of 64.
 """
 
+import re
 from array import array
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from urlseen.pages.characters import DIGIT, KIND_SHIFT, LETTER, MARK, SEPARATOR, Units
+from urlseen.pages.characters import DIGIT, FIGURE_SIGNS, KIND_SHIFT, LETTER, MARK, SEPARATOR, Units
 
 MAX_HASHES = 128
 # Only so many places of one fingerprint in a source are tried, so that repetitive text is not quadratic.
 _MAX_OCCURRENCES = 256
+_FIGURE = re.compile(r"(?<![a0])0(?:[.,:/-]?[a0])*")
+# So many letters before a figure, within so many units, stand for its row in a table.
+_FIGURE_CONTEXT, _FIGURE_REACH = 4, 32
 _MASK = 2**64 - 1
 _GOLDEN = 0x9E3779B97F4A7C15
 # A large base and a prime modulus: modulo 2**64, Thue-Morse strings collide whatever the base.
@@ -61,6 +65,26 @@ def shingle_hashes(units: Units, size: int, by_character: bool) -> bytes:
             numeric |= token & 1
         shingles.append(_mix(value) >> 33 << 1 | numeric)
     return shingles.tobytes()
+
+
+def figure_hashes(units: Units) -> bytes:
+    """Hash each figure, such as -1,200.50, with the letters before it. The lowest bit marks a price."""
+    values = units.tolist()
+    kinds = [unit >> KIND_SHIFT for unit in values]
+    shape = "".join(
+        chr(unit) if unit in FIGURE_SIGNS else {LETTER: "a", DIGIT: "0"}.get(unit >> KIND_SHIFT, " ")
+        for unit in values
+    )
+    figures = array("I")
+    for start, end in (figure.span() for figure in _FIGURE.finditer(shape)):
+        value = int(shape[start - 1 : start] == "-")
+        reach = reversed(range(max(start - _FIGURE_REACH, 0), start))
+        for at in [at for at in reach if kinds[at] not in (SEPARATOR, DIGIT)][:_FIGURE_CONTEXT]:
+            value = (value + values[at]) * _GOLDEN
+        for unit in values[start:end]:
+            value = _mix(value + unit)
+        figures.append(value >> 33 << 1 | ("$" in shape[max(start - 2, 0) : end + 2]))
+    return figures.tobytes()
 
 
 def band_keys(shingles: bytes, bands: int, rows: int) -> bytes:

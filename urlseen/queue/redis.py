@@ -3,8 +3,8 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -13,7 +13,7 @@ from urlseen.queue.entries import Entry, Offer
 from urlseen.queue.ledger import LEASE_RAN_OUT, Demand, Ledger, Outcome, Totals
 from urlseen.receipts import Receipt, with_first_answer
 from urlseen_bloom.bloom import Bloom
-from urlseen_bloom.errors import Unavailable
+from urlseen_bloom.errors import UrlseenError
 from urlseen_bloom.redis.bitfields import Rider
 from urlseen_bloom.redis.layout import shard_of
 from urlseen_bloom.redis.store import RedisStore
@@ -23,9 +23,11 @@ from urlseen_bloom.store import Journal
 _SHARD_LUA = lua("urlseen.queue", "shard.lua")
 _QUEUE_LUA = _SHARD_LUA + lua("urlseen.queue", "queue.lua")
 _KEYS = ("entries", "open", "failed", "pending", "claimed", "delayed", "turns", "hosts")
-_CLAIM_ID = re.compile(r"([0-9]{1,2})\.([0-9a-f]{32})\.([0-9a-f]+)")
+_CLAIM_ID = re.compile(r"(0|[1-9][0-9]?)\.([0-9a-f]{32})\.([0-9a-f]+)")
 _ENTRIES_A_SCRIPT = 250
 _decode_entry = msgspec.msgpack.Decoder(Entry).decode
+
+Item = TypeVar("Item")
 
 
 class _ShardTotals(NamedTuple):
@@ -100,14 +102,8 @@ class RedisLedger(Ledger):
         return with_first_answer(new, journal.first_answer)
 
     def put(self, entries: Sequence[Entry]) -> None:
-        by_shard = defaultdict(list)
-        for entry in entries:
-            by_shard[shard_of(entry.selector, self.shards)].append(entry)
-        self.wire.run(
-            self._step(shard, "put", some[start : start + _ENTRIES_A_SCRIPT])
-            for shard, some in by_shard.items()
-            for start in range(0, len(some), _ENTRIES_A_SCRIPT)
-        )
+        parts = _in_parts((shard_of(entry.selector, self.shards), entry) for entry in entries)
+        self.wire.run(self._step(shard, "put", some) for shard, some in parts)
 
     def claim(self, demand: Demand, max_attempts: int) -> tuple[list[tuple[str, Entry]], int]:
         totals = self._shard_totals(max_attempts)
@@ -117,18 +113,18 @@ class RedisLedger(Ledger):
             self._served = set()
         ready.sort(key=lambda shard: (shard in self._served, totals[shard].next_rank))
         claims: list[tuple[str, Entry]] = []
-        for place, shard in enumerate(ready):
-            if not (room := demand.limit - len(claims)):
-                break
-            later = sum(totals[other].ready for other in ready[place + 1 :])
-            share = max(-(-room // (len(ready) - place)), room - later)
-            try:
-                entries = self._claim_from(shard, msgspec.structs.replace(demand, limit=share))
-            except Unavailable:
-                if not claims:
-                    raise
+        while ready and (room := demand.limit - len(claims)):
+            shares = _shares(room, [totals[shard].ready for shard in ready])
+            # A host is in every shard, so under a limit for hosts each must know what the last one gave.
+            if demand.max_per_host < demand.limit or demand.max_per_host in demand.taken.values():
+                del shares[1:]
+            asked, ready = dict(zip(ready, shares, strict=False)), ready[len(shares) :]
+            found, failure = self._claim_from(asked, demand)
+            claims += found
+            if failure and not claims:
+                raise failure
+            if failure:
                 break  # What is claimed already must reach the worker.
-            claims += ((f"{shard}.{entry.key}.{entry.token}", entry) for entry in entries)
         unfinished = sum(each.ready + each.delayed + each.claimed for each in totals)
         if not unfinished and self.shards > 1:
             # Shards are read one by one: links may have reached an early one as their page left a late one.
@@ -136,16 +132,17 @@ class RedisLedger(Ledger):
         return claims, max(unfinished, len(claims))
 
     def settle(self, ids: Sequence[str], outcome: Outcome, max_attempts: int) -> list[bool]:
-        by_shard = defaultdict(list)
-        for match in map(_CLAIM_ID.fullmatch, ids):
-            if match and int(match[1]) < self.shards:
-                by_shard[int(match[1])].append(match)
+        parts = _in_parts(
+            (int(match[1]), match)
+            for match in map(_CLAIM_ID.fullmatch, ids)
+            if match and int(match[1]) < self.shards
+        )
         replies = self.wire.run(
             self._step(shard, "settle", [match.group(2, 3) for match in matches], outcome, max_attempts)
-            for shard, matches in by_shard.items()
+            for shard, matches in parts
         )
-        pairs = zip(by_shard.values(), replies, strict=True)
-        held = {match[0] for matches, flags in pairs for match in itertools.compress(matches, flags)}
+        pairs = zip(parts, replies, strict=True)
+        held = {match[0] for (_, matches), flags in pairs for match in itertools.compress(matches, flags)}
         return [id in held for id in ids]
 
     def totals(self, max_attempts: int) -> Totals:
@@ -171,7 +168,10 @@ class RedisLedger(Ledger):
         self._on_every_shard("check")
 
     def recover(self) -> None:
-        self._on_every_shard("rebuild")
+        cursors = dict.fromkeys(range(self.shards), "0")
+        while cursors:
+            replies = self.wire.run(self._step(shard, "rebuild", at) for shard, at in cursors.items())
+            cursors = {shard: at.decode() for shard, at in zip(cursors, replies, strict=True) if at != b"0"}
 
     def tidy(self) -> None:
         """Redis expires the receipts itself."""
@@ -179,12 +179,23 @@ class RedisLedger(Ledger):
     def close(self) -> None:
         """The connections belong to the wire."""
 
-    def _claim_from(self, shard: int, demand: Demand) -> list[Entry]:
-        self._served.add(shard)
-        entries = list(map(_decode_entry, self.wire.call(self._step(shard, "claim", demand))))
-        for entry in entries:
-            demand.taken[entry.host] = demand.taken.get(entry.host, 0) + 1
-        return entries
+    def _claim_from(
+        self, shares: dict[int, int], demand: Demand
+    ) -> tuple[list[tuple[str, Entry]], UrlseenError | None]:
+        self._served.update(shares)
+        replies = self.wire.attempt(
+            self._step(shard, "claim", msgspec.structs.replace(demand, limit=share))
+            for shard, share in shares.items()
+        )
+        claims, failure = [], None
+        for shard, reply in zip(shares, replies, strict=True):
+            if isinstance(reply, Exception):
+                failure = self.wire.explain(reply)
+                continue
+            for entry in map(_decode_entry, reply):
+                demand.taken[entry.host] = demand.taken.get(entry.host, 0) + 1
+                claims.append((f"{shard}.{entry.key}.{entry.token}", entry))
+        return claims, failure
 
     def _shard_totals(self, max_attempts: int) -> list[_ShardTotals]:
         return [_ShardTotals(*reply) for reply in self._on_every_shard("totals", max_attempts, LEASE_RAN_OUT)]
@@ -194,3 +205,27 @@ class RedisLedger(Ledger):
 
     def _step(self, shard: int, name: str, *arguments: Any) -> Command:
         return script(_QUEUE_LUA, self.keys(shard), name, msgspec.msgpack.encode(arguments))
+
+
+def _in_parts(items: Iterable[tuple[int, Item]]) -> list[tuple[int, list[Item]]]:
+    """Group items by their shards, no more together than one script should take."""
+    by_shard = defaultdict(list)
+    for shard, item in items:
+        by_shard[shard].append(item)
+    return [
+        (shard, some[start : start + _ENTRIES_A_SCRIPT])
+        for shard, some in by_shard.items()
+        for start in range(0, len(some), _ENTRIES_A_SCRIPT)
+    ]
+
+
+def _shares(room: int, ready: list[int]) -> list[int]:
+    """Divide `room` among the first shards, as evenly as what each has ready allows."""
+    shares: list[int] = []
+    later = sum(ready)
+    for place, count in enumerate(ready):
+        later -= count
+        shares.append(min(count, max(-(-room // (len(ready) - place)), room - later)))
+        if not (room := room - shares[-1]):
+            break
+    return shares

@@ -56,46 +56,50 @@ class RecordIndex:
 
     def seen_many(self, records: Iterable[Record]) -> list[Verdict | None]:
         """Return `seen` for each record in order, or None for one that it would refuse."""
-        return [answer if isinstance(answer, Verdict) else None for answer in self.answers(records, True)]
+        return self._many(records, keep=True)
 
     def check_many(self, records: Iterable[Record]) -> list[Verdict | None]:
         """Return `check` for each record, or None for one that it would refuse."""
-        return [answer if isinstance(answer, Verdict) else None for answer in self.answers(records, False)]
-
-    def answers(self, records: Iterable[Record], keep: bool) -> list[Verdict | InvalidInput]:
-        """Like `seen_many` if `keep`, else `check_many`, but with the reason for each refusal."""
-        settings = self.settings
-        answers: list[Verdict | InvalidInput] = []
-        for batch in _prepared(records, settings):
-            arrivals = [arrival for arrival in batch if isinstance(arrival, Arrival)]
-            with self._index.writing() if keep else self._index.reading() as transaction:
-                transaction.require(_parameters(settings))
-                transaction.prefetch(
-                    (id for arrival in arrivals for id in (arrival.entry.id, arrival.receipt)),
-                    (key for arrival in arrivals for key in arrival.entry.keys),
-                )
-                experience = Experience(transaction, settings)
-                answers += [
-                    _decide(transaction, experience, arrival, keep)
-                    if isinstance(arrival, Arrival)
-                    else arrival
-                    for arrival in batch
-                ]
-                experience.save()
-        return answers
+        return self._many(records, keep=False)
 
     def forget(self, ids: Iterable[str]) -> int:
         """Delete records, and return how many of them were kept."""
-        ids = [ids] if isinstance(ids, str) else list(ids)
+        if isinstance(ids, str):
+            raise InvalidInput("`ids` is a list of ids; put a single one in a list.")
+        ids = list(ids)
         for id in ids:
             check_id(id)
         return self._index.forget(map(stored_id, ids))
 
     def _one(self, id: str, record: Mapping[str, Any], keep: bool) -> Verdict:
-        (answer,) = self.answers([Record(id, record)], keep)  # type: ignore[arg-type]
+        (answer,) = answers(self._index, [Record(id, record)], keep)  # type: ignore[arg-type]
         if isinstance(answer, InvalidInput):
             raise answer
         return answer
+
+    def _many(self, records: Iterable[Record], keep: bool) -> list[Verdict | None]:
+        return [a if isinstance(a, Verdict) else None for a in answers(self._index, records, keep)]
+
+
+def answers(index: Index, records: Iterable[Record], keep: bool) -> list[Verdict | InvalidInput]:
+    """Return each record's verdict, or the reason why it is refused. With `keep`, store the new ones."""
+    settings = _settings(index.parameters())
+    found: list[Verdict | InvalidInput] = []
+    for batch in _prepared(records, settings):
+        arrivals = [arrival for arrival in batch if isinstance(arrival, Arrival)]
+        with index.writing() if keep else index.reading() as transaction:
+            transaction.require(_parameters(settings))
+            transaction.prefetch(
+                (id for arrival in arrivals for id in (arrival.entry.id, arrival.receipt)),
+                (key for arrival in arrivals for key in arrival.entry.keys),
+            )
+            experience = Experience(transaction, settings)
+            found += [
+                _decide(transaction, experience, arrival, keep) if isinstance(arrival, Arrival) else arrival
+                for arrival in batch
+            ]
+            experience.save()
+    return found
 
 
 def _settings(parameters: Mapping[str, Any] | None) -> RecordSettings:

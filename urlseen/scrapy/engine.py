@@ -105,9 +105,9 @@ class Engine:
         assert self._feeds
         try:
             self._feeds.item_scraped(item, spider)
-        except Exception:
+        except Exception as error:
             if job := self.current_job():
-                job.fail(f"A feed raised {_describe(Failure())}")
+                job.fail(f"A feed raised {_describe(error)}")
             raise
 
     def _on_output(self, result: Request | Response | Failure, request: Request) -> Any:
@@ -125,7 +125,7 @@ class Engine:
 
     def _on_processed(self, outcome: object, job: Job) -> object:
         if isinstance(outcome, Failure):
-            job.fail(_describe(outcome))
+            job.fail(_describe(outcome.value))
         job.is_being_processed = False
         self._on_end(job)
         return outcome
@@ -133,7 +133,7 @@ class Engine:
     def _download_error(self, result: Request | Response | Failure) -> str | None:
         if isinstance(result, Failure):
             is_unwanted = isinstance(result.value, IgnoreRequest) and str(result.value).startswith(NOT_WANTED)
-            return None if is_unwanted else _describe(result)
+            return None if is_unwanted else _describe(result.value)
         if isinstance(result, Request):
             return None
         if result.status in self._retried_statuses or self._is_refused(result):
@@ -153,13 +153,13 @@ class Engine:
             if isinstance(failure.value, CloseSpider):
                 job.is_interrupted = True
             else:
-                job.fail(_describe(failure))
+                job.fail(_describe(failure.value))
         self._handle_spider_error(failure, request, response)
 
     def _on_item_error(self, failure: Failure) -> None:
         if job := self.current_job():
-            job.fail(f"An item pipeline raised {_describe(failure)}")
+            job.fail(f"An item pipeline raised {_describe(failure.value)}")
 
 
-def _describe(failure: Failure) -> str:
-    return f"{type(failure.value).__name__}: {failure.value}"
+def _describe(error: BaseException | None) -> str:
+    return f"{type(error).__name__}: {error}"

@@ -11,27 +11,32 @@ from scrapy.core.scheduler import BaseScheduler
 from scrapy.core.scheduler import Scheduler as LocalScheduler
 from scrapy.crawler import Crawler
 from scrapy.dupefilters import RFPDupeFilter
+from scrapy.settings import Settings
 from scrapy.utils.asyncio import is_asyncio_available
 from scrapy.utils.defer import deferred_from_coro
+from scrapy.utils.misc import load_object
 from twisted.internet.defer import Deferred
 
-from urlseen.limits import MAX_CLAIMS
+from urlseen.limits import MAX_CLAIMS, MAX_LEASE_SECONDS
 from urlseen.queue.queue import Claim
 from urlseen.scrapy import exchange
+from urlseen.scrapy.dupefilter import DupeFilter
 from urlseen.scrapy.engine import Engine, Job
 from urlseen.scrapy.exchange import Claimed, Outgoing
 from urlseen.scrapy.filters import (
     LASTING,
+    BadSetting,
     CrawlFilter,
     CrawlFilters,
     is_trial,
     logger,
     note_outage,
+    refuse_to_start,
     stop_crawl,
 )
 from urlseen.scrapy.identity import Identity, Seeds, take_redirect
 from urlseen.scrapy.payloads import Payloads
-from urlseen_bloom.errors import InvalidInput, Unavailable, UrlseenError
+from urlseen_bloom.errors import Unavailable, UrlseenError
 
 DEFAULT_LEASE_SECONDS = 30
 # How often to ask for work while the queue has none to give.
@@ -50,19 +55,12 @@ class Scheduler(BaseScheduler):
 
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
-        if not is_asyncio_available():
-            raise InvalidInput("urlseen's scheduler needs asyncio: leave TWISTED_REACTOR at its default.")
-        if settings.getbool("URLSEEN_CONSULT_SCRAPY_REDIS"):
-            raise InvalidInput(
-                "scrapy-redis's set also holds the requests on its queue, which this scheduler would skip. "
-                "Finish that crawl with its scheduler and urlseen's dupefilter, or unset "
-                "URLSEEN_CONSULT_SCRAPY_REDIS."
-            )
+        _check(settings)
         self._crawler = crawler
         self._filters = CrawlFilters(crawler)
         self._identity = Identity(crawler)
         self._duplicates = RFPDupeFilter(debug=settings.getbool("DUPEFILTER_DEBUG"))
-        self._lease_seconds = settings.getfloat("URLSEEN_LEASE_SECONDS", DEFAULT_LEASE_SECONDS)
+        self._lease_seconds = _lease_seconds(settings)
         self._prefetch = min(settings.getint("CONCURRENT_REQUESTS") or UNLIMITED_PREFETCH, MAX_CLAIMS)
         self._outbox: list[Outgoing] = []
         self._ready: list[tuple[int, int, Job]] = []
@@ -76,7 +74,12 @@ class Scheduler(BaseScheduler):
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> BaseScheduler:  # type: ignore[override]
-        return LocalScheduler.from_crawler(crawler) if is_trial() else cls(crawler)
+        if not is_trial():
+            try:
+                return cls(crawler)
+            except BadSetting as error:
+                refuse_to_start(crawler, error)
+        return LocalScheduler.from_crawler(crawler)
 
     def open(self, spider: Spider) -> None:
         self._spider = spider
@@ -258,13 +261,14 @@ class Scheduler(BaseScheduler):
         self._is_closing = True
         self._has_work.set()
         if self._filters.run.was_finished:
-            logger.info("What an earlier crawl fetched was skipped. A new URLSEEN_RUN starts afresh.")
+            logger.warning("What an earlier crawl fetched was skipped. A new URLSEEN_RUN starts afresh.")
         if self._rounds:
             await self._rounds
         try:
             await self._send()
         except UrlseenError as error:
-            logger.error("Could not report the last requests; their pages will be fetched again. %s", error)
+            if self._ended:
+                logger.error("%d pages will be fetched again. %s", len(self._ended), error)
         else:
             with contextlib.suppress(UrlseenError):
                 for filter in (self._filters.run, self._filters.lasting):
@@ -275,3 +279,27 @@ class Scheduler(BaseScheduler):
     def _count(self, *names: str) -> None:
         for name in names:
             self._crawler.stats.inc_value(name)
+
+
+def _check(settings: Settings) -> None:
+    if not is_asyncio_available():
+        raise BadSetting("Its scheduler needs asyncio: leave TWISTED_REACTOR at its default.")
+    if settings.getbool("URLSEEN_CONSULT_SCRAPY_REDIS"):
+        raise BadSetting(
+            "scrapy-redis's set also holds the requests on its queue, which this scheduler would skip. "
+            "Finish that crawl with its scheduler and urlseen's dupefilter, or unset "
+            "URLSEEN_CONSULT_SCRAPY_REDIS."
+        )
+    if load_object(settings["DUPEFILTER_CLASS"]) not in (RFPDupeFilter, DupeFilter):
+        logger.warning(
+            "urlseen's scheduler filters requests itself and ignores DUPEFILTER_CLASS. To change which "
+            "requests are the same, set REQUEST_FINGERPRINTER_CLASS."
+        )
+
+
+def _lease_seconds(settings: Settings) -> float:
+    with contextlib.suppress(ValueError, TypeError):
+        seconds = settings.getfloat("URLSEEN_LEASE_SECONDS", DEFAULT_LEASE_SECONDS)
+        if 0 < seconds <= MAX_LEASE_SECONDS:
+            return seconds
+    raise BadSetting(f"URLSEEN_LEASE_SECONDS must be a number above 0 and at most {MAX_LEASE_SECONDS}.")

@@ -1,10 +1,13 @@
 """Commands that read and set many keys' cells in one layer, a few hundred keys to a command."""
 
-from collections.abc import Iterator
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from urlseen_bloom.redis.layout import LayerLayout, Numbers
 from urlseen_bloom.redis.wire import Command, lua, script
@@ -18,47 +21,68 @@ _GET_MARKER = b"$3\r\nGET\r\n$3\r\ni64\r\n$1\r\n0\r\n"
 CELLS_LUA = lua("urlseen_bloom.redis", "cells.lua")
 
 
-def groups(labels: Numbers, most: int) -> list[Numbers]:
-    """Return the positions of equal labels, at most `most` together."""
-    order = np.argsort(labels, kind="stable")
-    starts = [0, *(np.flatnonzero(np.diff(labels[order])) + 1).tolist()]
-    return [
-        order[first : min(first + most, end)]
-        for start, end in zip(starts, [*starts[1:], len(order)], strict=True)
-        for first in range(start, end, most)
-    ]
+class Commands(ABC):
+    """Keys sorted by a label, and cut into one command's worth. A reply starts with the segment's marker."""
+
+    def __init__(self, labels: Numbers, most: int, values_a_key: int) -> None:
+        self._values_a_key = values_a_key
+        self._order = np.argsort(labels, kind="stable")
+        self._spans: list[tuple[int, int, int]] = []
+        """Each command's label, and where its keys start and end in `_order`."""
+        end = 0
+        counts = np.bincount(labels)
+        for label in np.flatnonzero(counts).tolist():
+            start, end = end, end + int(counts[label])
+            self._spans += ((label, first, min(first + most, end)) for first in range(start, end, most))
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Command]: ...
+
+    def keys_in(self, chosen: Iterable[bool]) -> int:
+        return sum(end - start for _, start, end in itertools.compress(self._spans, chosen))
+
+    def were_absent(self, replies: Sequence[list[int] | None]) -> NDArray[np.bool_]:
+        """Flag the keys that the layer lacked, and those of each reply that is None."""
+        values = b"".join(
+            bytes(reply[1:] if reply else (end - start) * self._values_a_key)
+            for reply, (_, start, end) in zip(replies, self._spans, strict=True)
+        )
+        absent = np.empty(len(self._order), bool)
+        absent[self._order] = ~np.frombuffer(values, np.uint8).reshape(-1, self._values_a_key).all(axis=1)
+        return absent
 
 
-class Native:
-    """`BITFIELD` commands. Each reply is the segment's marker, then the old value of every cell."""
+class Native(Commands):
+    """`BITFIELD` commands, which answer with the old value of every cell."""
 
     def __init__(self, layout: LayerLayout, segments: Numbers, offsets: Numbers, write: bool) -> None:
-        self.groups = groups(segments, _KEYS_A_COMMAND)
-        self._layout, self._segments, self._offsets, self._write = layout, segments, offsets, write
+        super().__init__(segments, _KEYS_A_COMMAND, offsets.shape[1])
+        self._layout, self._offsets, self._write = layout, offsets, write
 
-    def commands(self) -> Iterator[Command]:
+    def __iter__(self) -> Iterator[Command]:
         if self._write:
-            name, words, cell = b"BITFIELD", 4, b"$3\r\nSET\r\n$2\r\nu1\r\n$%d\r\n%d\r\n$1\r\n1\r\n"
+            name, words, before, after = b"BITFIELD", 4, b"$3\r\nSET\r\n$2\r\nu1\r\n", b"$1\r\n1\r\n"
         else:
             # Plain BITFIELD is refused at maxmemory, even if it only reads.
-            name, words = b"BITFIELD_RO", 3
-            cell = b"$3\r\nGET\r\n$2\r\nu%d\r\n$%%d\r\n%%d\r\n" % self._layout.cell_bits
-        digits = np.searchsorted(_POWERS_OF_TEN, self._offsets, side="right")
-        values = np.stack([digits, self._offsets], axis=2)
-        for group in self.groups:
-            key = self._layout.segments[self._segments[group[0]]].key
-            cells = len(group) * self._offsets.shape[1]
-            head = b"*%d\r\n$%d\r\n%b\r\n$%d\r\n%b\r\n" % (
-                5 + words * cells, len(name), name, len(key), key.encode()
-            )  # fmt: skip
-            yield Command(key, head + _GET_MARKER + (cell * cells) % tuple(values[group].ravel().tolist()))
-
-    def were_absent(self, reply: list[int]) -> Any:
-        return ~np.frombuffer(bytes(reply[1:]), np.uint8).reshape(-1, self._offsets.shape[1]).all(axis=1)
+            name, words, after = b"BITFIELD_RO", 3, b""
+            before = b"$3\r\nGET\r\n$2\r\nu%d\r\n" % self._layout.cell_bits
+        cell, width = before + b"$%d\r\n%d\r\n" + after, self._offsets.shape[1]
+        offsets = self._offsets[self._order].ravel()
+        values = np.empty(2 * len(offsets), np.int64)
+        values[::2], values[1::2] = _POWERS_OF_TEN.searchsorted(offsets, side="right"), offsets
+        numbers = tuple(values.tolist())
+        head = b"*%%d\r\n$%d\r\n%b\r\n$%%d\r\n%%b\r\n%b%%b" % (len(name), name, _GET_MARKER)
+        for segment, start, end in self._spans:
+            key, cells = self._layout.segments[segment].key, (end - start) * width
+            body = (cell * cells) % numbers[2 * start * width : 2 * end * width]
+            yield Command(key, head % (5 + words * cells, len(key), key.encode(), body))
 
 
 class Rider:
-    """Lua that runs for each new key, just before its bits are set and in the same atomic step."""
+    """Lua that runs for the new keys, just before their bits are set and in the same atomic step."""
 
     source = "local function before_bits() end\n"
 
@@ -67,12 +91,12 @@ class Rider:
         return []
 
     def argument(self, index: int) -> Any:
-        """Return what `before_bits` gets for the batch's key number `index`."""
+        """Return what the list for `before_bits` holds for the batch's key number `index`."""
         return 0
 
 
-class Scripted:
-    """Scripts, for what one `BITFIELD` cannot do. Each reply is the marker, then a flag for every key."""
+class Scripted(Commands):
+    """Scripts, for what one `BITFIELD` cannot do. They answer with a flag for every key."""
 
     def __init__(
         self,
@@ -83,15 +107,14 @@ class Scripted:
         rider: Rider,
         rows: Numbers,
     ) -> None:
-        self._shards = np.array(layout.segment_shards)[segments]
-        self.groups = groups(self._shards, _KEYS_A_SCRIPT)
+        super().__init__(layout.segment_shards[segments], _KEYS_A_SCRIPT, 1)
         self._layout, self._segments, self._offsets = layout, segments, offsets
         self._action, self._rider, self._rows = action, rider, rows
 
-    def commands(self) -> Iterator[Command]:
+    def __iter__(self) -> Iterator[Command]:
         source = self._rider.source + CELLS_LUA
-        for group in self.groups:
-            keys = self._rider.keys(int(self._shards[group[0]]))
+        for shard, start, end in self._spans:
+            keys, group = self._rider.keys(shard), self._order[start:end]
             segments = self._segments[group].tolist()
             places = {segment: len(keys) + n + 1 for n, segment in enumerate(dict.fromkeys(segments))}
             keys += [self._layout.segments[segment].key for segment in places]
@@ -102,6 +125,3 @@ class Scripted:
                 )
             ]
             yield script(source, keys, self._action, self._layout.cell_bits, msgspec.msgpack.encode(items))
-
-    def were_absent(self, reply: list[int]) -> Any:
-        return ~np.array(reply[1:], dtype=bool)

@@ -1,5 +1,5 @@
 -- Adds or removes keys in one shard of one layer. ARGV: the action, bits in a cell, and the items, each
--- {its segment's place in KEYS, ten offsets, the argument of before_bits}.
+-- {its segment's place in KEYS, ten offsets, what before_bits gets for it}.
 -- Returns the marker, then for each item whether the layer held it.
 local action, counting, items = ARGV[1], ARGV[2] ~= '1', cmsgpack.unpack(ARGV[3])
 local cell, FULL = 'u' .. ARGV[2], 15
@@ -12,12 +12,13 @@ for _, item in ipairs(items) do
 end
 
 local function value(key, offset)
+  if not counting then return redis.call('GETBIT', key, offset) end
   return redis.call('BITFIELD_RO', key, 'GET', cell, offset)[1]
 end
 
 local function holds(key, offsets)
-  for _, offset in ipairs(offsets) do
-    if value(key, offset) == 0 then return false end
+  for n = 1, #offsets do
+    if value(key, offsets[n]) == 0 then return false end
   end
   return true
 end
@@ -29,7 +30,7 @@ end
 
 local function add(key, offsets)
   raise[2] = key
-  for n, offset in ipairs(offsets) do raise[4 * n + 3] = string.format('%d', offset) end
+  for n = 1, #offsets do raise[4 * n + 3] = offsets[n] end
   redis.call(unpack(raise))
 end
 
@@ -40,16 +41,16 @@ local function remove(key, offsets)
   end
 end
 
-local reply = {marker}
+local reply, new, riders = {marker}, {}, {}
 for n, item in ipairs(items) do
-  local key, offsets = KEYS[item[1]], item[2]
-  local held = holds(key, offsets)
+  local held = holds(KEYS[item[1]], item[2])
   if action == 'add' and not held then
-    before_bits(item[3])
-    add(key, offsets)
+    new[#new + 1], riders[#riders + 1] = item, item[3]
   elseif action == 'remove' and held then
-    remove(key, offsets)
+    remove(KEYS[item[1]], item[2])
   end
   reply[n + 1] = held and 1 or 0
 end
+if #new > 0 then before_bits(riders) end
+for _, item in ipairs(new) do add(KEYS[item[1]], item[2]) end
 return reply

@@ -63,12 +63,11 @@ class LayerLayout:
         self.block_bytes = manifest.shape.block_bytes
         self.cell_bits = self.block_bytes * 8 // BLOCK_CELLS
         self.segments: list[Segment] = []
-        self.segment_shards: list[int] = []
         self._blocks = layer.blocks
         self._per_segment = (SEGMENT_BYTES - MARKER_BYTES) // self.block_bytes
         shards = len(shard_prefixes)
         borders = [-(-(shard << 64) // shards) for shard in range(shards + 1)]
-        first_blocks, first_segments = [], []
+        first_blocks, first_segments, segment_shards = [], [], []
         for shard, prefix in enumerate(shard_prefixes):
             first = borders[shard] * layer.blocks >> 64
             end = ((borders[shard + 1] - 1) * layer.blocks >> 64) + 1
@@ -77,8 +76,9 @@ class LayerLayout:
             for start in range(first, end, self._per_segment):
                 key = f"{prefix}bits:{self.name}:{start}"
                 self.segments.append(Segment(key, start, min(self._per_segment, end - start)))
-                self.segment_shards.append(shard)
+                segment_shards.append(shard)
         self._first_blocks, self._first_segments = np.array(first_blocks), np.array(first_segments)
+        self.segment_shards: Numbers = np.array(segment_shards)
 
     def locate(self, digests: NDArray[np.void]) -> tuple[Numbers, Numbers]:
         """Return each key's segment number, and the bit offsets of its ten cells in that segment."""

@@ -1,7 +1,6 @@
 """The Redis hash that holds a filter's manifest and counts."""
 
 import functools
-import itertools
 
 import msgspec
 
@@ -89,7 +88,8 @@ class Meta:
 
     def catch_up(self, manifest: Manifest, counters: Counters) -> Command:
         """Put back a manifest and counters, where the stored ones are older."""
-        encoded, pairs = msgspec.json.encode(manifest), itertools.chain(*counters.items())
+        encoded = msgspec.json.encode(manifest)
+        pairs = (str(x) for pair in counters.items() for x in pair)
         return script(_CATCH_UP, [self.key], manifest.uid, manifest.version, encoded, *pairs)
 
     def publish(self, manifest: Manifest, tags: list[str], counts: Counts, replace: bool) -> Command:

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import logging
 import time
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from urlseen_bloom import kernel
 from urlseen_bloom.errors import Unavailable, UnknownFilter, UrlseenError
 from urlseen_bloom.local import GONE
 from urlseen_bloom.manifest import Counts, Layer, Manifest
-from urlseen_bloom.redis.bitfields import Native, Rider, Scripted
+from urlseen_bloom.redis.bitfields import Commands, Native, Rider, Scripted
 from urlseen_bloom.redis.cache import SeenCache
 from urlseen_bloom.redis.layout import DIGEST, LayerLayout, choose_tags, data_prefix
 from urlseen_bloom.redis.meta import Counters, Meta, Reading
@@ -134,33 +135,35 @@ class RedisStore(Store):
         keys, won = np.frombuffer(digests, DIGEST), np.frombuffer(new, bool).copy()
         rows, layout = np.flatnonzero(won), self._layout(layer)
         rider = journal if isinstance(journal, Rider) else None
-        writes: Native | Scripted
+        writes: Commands
         if rider or manifest.shape.removable:
             writes = Scripted(layout, *layout.locate(keys[rows]), "add", rider or Rider(), rows)
         else:
             writes = Native(layout, *layout.locate(keys[rows]), write=True)
-        replies = self._wire.attempt(writes.commands())
-        done = [isinstance(reply, list) and reply[0] == self._marker for reply in replies]
-        for group, reply in itertools.compress(zip(writes.groups, replies, strict=True), done):
-            won[rows[group]] = writes.were_absent(reply)
-        if all(done):
+        # The manifest must be read after the writes. Only a single Redis keeps a pipeline in order.
+        before, reads = self._known, [] if self._wire.address.is_cluster else [self._meta.read()]
+        replies = self._wire.attempt(itertools.chain(writes, reads))
+        reading = replies.pop() if reads else None
+        believed = self._believed(replies)
+        won[rows] = writes.were_absent(believed)
+        if all(believed):
             cache.add(keys[rows])
         else:
-            self._after_failed_writes(layer, writes, replies, done, must_succeed=rider is not None)
+            self._after_failed_writes(layer, writes, replies, must_succeed=rider is not None)
         # The bits are set, so from here an error would make the retry hear "seen".
         with contextlib.suppress(UrlseenError):
             self.refund(layer, len(rows) - int(won.sum()))
-            self._refresh()
+            if all(believed) and isinstance(reading, list):
+                self._learn(before, reading)
+            else:
+                self._refresh()
         return won.tobytes()
 
     def remove(self, layer: Layer, digests: bytes) -> bytes:
         keys, layout = np.frombuffer(digests, DIGEST), self._layout(layer)
-        held = np.zeros(len(keys), bool)
         writes = Scripted(layout, *layout.locate(keys), "remove", Rider(), np.arange(len(keys)))
-        for group, reply in zip(writes.groups, self._wire.run(writes.commands()), strict=True):
-            if reply[0] == self._marker:  # Otherwise the layer has just expired.
-                held[group] = ~writes.were_absent(reply)
-        return held.tobytes()
+        # A reply without the marker is from a layer that has just expired.
+        return (~writes.were_absent(self._believed(self._wire.run(writes)))).tobytes()
 
     def read_blocks(self, layer: Layer, first: int, count: int) -> bytes:
         layout = self._layout(layer)
@@ -245,40 +248,35 @@ class RedisStore(Store):
                 segments, offsets = self._layout(layer).locate(keys[rows[layer]])
                 reads[layer] = Native(self._layout(layer), segments, offsets[:, cells], write=False)
         before = self._known
-        commands = itertools.chain(
-            [self._meta.read()] * check_manifest, *(x.commands() for x in reads.values())
-        )
-        replies = iter(self._wire.run(commands))
+        replies = iter(self._wire.run(itertools.chain([self._meta.read()] * check_manifest, *reads.values())))
         if check_manifest and self._learn(before, next(replies)).manifest != manifest:
             raise Stale
         suspects = {}
         for layer, read in reads.items():
-            absent = np.empty(len(rows[layer]), bool)
-            for group in read.groups:
-                reply = next(replies)
-                if reply[0] != self._marker:
-                    self._account_for({segment.key for segment in self._layout(layer).segments})
-                    raise Stale
-                absent[group] = read.were_absent(reply)
+            believed = self._believed(itertools.islice(replies, len(read)))
+            if not all(believed):
+                self._account_for({segment.key for segment in self._layout(layer).segments})
+                raise Stale
+            absent = read.were_absent(believed)
             if not absent.all():
                 suspects[layer] = rows[layer][~absent]
         return suspects
 
+    def _believed(self, replies: Iterable[Any]) -> list[list[int] | None]:
+        """Put None in the place of each failure, and of each reply from a string without our marker."""
+        return [x if isinstance(x, list) and x[0] == self._marker else None for x in replies]
+
     def _after_failed_writes(
-        self,
-        layer: Layer,
-        writes: Native | Scripted,
-        replies: list[Any],
-        done: list[bool],
-        must_succeed: bool,
+        self, layer: Layer, writes: Commands, replies: list[Any], must_succeed: bool
     ) -> None:
         """Raise if that is safe. If some bits may be set it is not: the caller must hear "new" instead."""
+        done = list(map(bool, self._believed(replies)))
         failed = [reply for reply, is_done in zip(replies, done, strict=True) if not is_done]
         if must_succeed or (not any(done) and not any(isinstance(x, InDoubt) for x in failed)):
             # Or each retry of a request that is refused would use up more of the layer.
             refused = (not x and not isinstance(y, InDoubt) for x, y in zip(done, replies, strict=True))
             with contextlib.suppress(UrlseenError):
-                self.refund(layer, sum(map(len, itertools.compress(writes.groups, refused))))
+                self.refund(layer, writes.keys_in(refused))
             if isinstance(failed[0], Exception):
                 raise self._wire.explain(failed[0])
             self._account_for({segment.key for segment in self._layout(layer).segments})
@@ -286,7 +284,7 @@ class RedisStore(Store):
                 raise Stale
             raise Unavailable(f"Redis at {self._wire.address.shown} changed during the request; try again")
         # Setting is safe to repeat, as long as its reply is not believed.
-        self._wire.attempt(itertools.compress(writes.commands(), (not is_done for is_done in done)))
+        self._wire.attempt(itertools.compress(writes, (not is_done for is_done in done)))
 
     def _refresh(self) -> Reading:
         before = self._known

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from urlseen import InvalidInput, Match, Page, Passage, Verdict, limits
+from urlseen import InvalidInput, Page, Passage
 from urlseen.engine import Engine
-from urlseen_service.failures import message_of
-from urlseen_service.routes.seen import ItemError
 from urlseen_service.routing import Call, Routes
+from urlseen_service.verdicts import ForgottenIds, Ids, Verdicts, as_verdicts
 
 if TYPE_CHECKING:
     from urlseen.pages.kept import KeptPages
@@ -24,21 +23,6 @@ class OnePageOrMany(msgspec.Struct, forbid_unknown_fields=True):
     text: str | None = None
     html: str | None = None
     pages: Annotated[list[Page], Meta(max_length=MAX_PAGES)] | None = None
-
-
-class PageAnswers(msgspec.Struct):
-    seen: bool | msgspec.UnsetType = msgspec.UNSET
-    match: Match | msgspec.UnsetType | None = msgspec.UNSET
-    results: list[Verdict | None] | msgspec.UnsetType = msgspec.UNSET
-    errors: list[ItemError] | msgspec.UnsetType = msgspec.UNSET
-
-
-class PageIds(msgspec.Struct, forbid_unknown_fields=True):
-    ids: Annotated[list[str], Meta(max_length=limits.MAX_BATCH)]
-
-
-class ForgottenPages(msgspec.Struct):
-    forgotten: int
 
 
 class PassagesWanted(msgspec.Struct, forbid_unknown_fields=True):
@@ -64,21 +48,21 @@ class PageSettings(msgspec.Struct, forbid_unknown_fields=True):
 
 
 @routes.add("POST", "/pages/seen")
-async def seen(call: Call, body: OnePageOrMany) -> PageAnswers:
+async def seen(call: Call, body: OnePageOrMany) -> Verdicts:
     """Say whether a kept page is nearly the same as each of these, and keep those that are new."""
     return await _answer(call, body, record=True)
 
 
 @routes.add("POST", "/pages/check")
-async def check(call: Call, body: OnePageOrMany) -> PageAnswers:
+async def check(call: Call, body: OnePageOrMany) -> Verdicts:
     """Say whether a kept page is nearly the same as each of these, recording nothing."""
     return await _answer(call, body, record=False)
 
 
 @routes.add("POST", "/pages/forget")
-async def forget(call: Call, body: PageIds) -> ForgottenPages:
+async def forget(call: Call, body: Ids) -> ForgottenIds:
     """Delete kept pages by id."""
-    return ForgottenPages(await call.run_heavy(lambda engine: _kept(engine).forget(body.ids)))
+    return ForgottenIds(await call.run_heavy(lambda engine: _kept(engine).forget(body.ids)))
 
 
 @routes.add("POST", "/pages/passages")
@@ -102,7 +86,7 @@ async def configure(call: Call, body: PageSettings) -> PageSettings:
     return PageSettings(**msgspec.structs.asdict(stored))
 
 
-async def _answer(call: Call, body: OnePageOrMany, record: bool) -> PageAnswers:
+async def _answer(call: Call, body: OnePageOrMany, record: bool) -> Verdicts:
     if body.pages is None and body.id is not None:
         pages = [Page(body.id, body.text, body.html)]
     elif body.pages is not None and body.id is body.text is body.html is None:
@@ -110,17 +94,7 @@ async def _answer(call: Call, body: OnePageOrMany, record: bool) -> PageAnswers:
     else:
         raise InvalidInput("send either `id` with `text` or `html`, or a list of those as `pages`")
     answers = await call.run_heavy(lambda engine: _kept(engine).answers(pages, record))
-    if body.pages is None:
-        if isinstance(answers[0], InvalidInput):
-            raise answers[0]
-        return PageAnswers(answers[0].seen, answers[0].match)
-    errors = [
-        ItemError(index, answer.code, message_of(answer))
-        for index, answer in enumerate(answers)
-        if isinstance(answer, InvalidInput)
-    ]
-    results = [answer if isinstance(answer, Verdict) else None for answer in answers]
-    return PageAnswers(results=results, errors=errors or msgspec.UNSET)
+    return as_verdicts(answers, alone=body.pages is None)
 
 
 def _kept(engine: Engine) -> "KeptPages":

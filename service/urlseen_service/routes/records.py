@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from urlseen import InvalidInput
+from urlseen.engine import Engine
 from urlseen.matches import Record
 from urlseen_service.routing import Call, Routes
 from urlseen_service.verdicts import ForgottenIds, Ids, Verdicts, as_verdicts
@@ -42,20 +43,21 @@ async def check(call: Call, body: OneRecordOrMany) -> Verdicts:
 @routes.add("POST", "/records/forget")
 async def forget(call: Call, body: Ids) -> ForgottenIds:
     """Delete kept records by id."""
-    return ForgottenIds(await call.run_heavy(lambda engine: engine.records.forget(body.ids)))
+    return ForgottenIds(await call.run_heavy(lambda engine: _live(engine).records.forget(body.ids)))
 
 
 @routes.add("GET", "/records/settings")
 async def settings(call: Call) -> RecordSettings:
     """Give the settings that records are compared with. A null threshold is found as they arrive."""
-    stored = await call.run_heavy(lambda engine: engine.records.settings)
+    stored = await call.run_heavy(lambda engine: _live(engine).records.settings)
     return RecordSettings(**msgspec.structs.asdict(stored))
 
 
 @routes.add("PUT", "/records/settings")
 async def configure(call: Call, body: RecordSettings) -> RecordSettings:
     """Fix the settings, before the first record. Ones that contradict the stored settings are refused."""
-    stored = await call.run_heavy(lambda engine: engine.records.configure(**msgspec.structs.asdict(body)))
+    given = msgspec.structs.asdict(body)
+    stored = await call.run_heavy(lambda engine: _live(engine).records.configure(**given))
     return RecordSettings(**msgspec.structs.asdict(stored))
 
 
@@ -66,5 +68,17 @@ async def _answer(call: Call, body: OneRecordOrMany, keep: bool) -> Verdicts:
         records = body.records
     else:
         raise InvalidInput("send either `id` with `record`, or a list of those as `records`")
-    answers = await call.run_heavy(lambda engine: engine.records.answers(records, keep))
-    return as_verdicts(answers, alone=body.records is None)
+
+    def answer(engine: Engine) -> Verdicts:
+        from urlseen.records.online import answers
+
+        found = answers(_live(engine).parts.index("records"), records, keep)
+        return as_verdicts(found, alone=body.records is None)
+
+    return await call.run_heavy(answer)
+
+
+def _live(engine: Engine) -> Engine:
+    # Raises if another process has deleted or replaced the filter, whose records must then match nothing.
+    engine.bloom.state()
+    return engine

@@ -1,0 +1,1 @@
+"""Duplicate records, beside splink and the published methods."""
