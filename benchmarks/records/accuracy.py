@@ -62,16 +62,27 @@ def generated() -> None:
     publish("records-generated", header, rows)
 
 
+def _from_dblp(table: Labelled) -> set[int]:
+    return {n for n, row in enumerate(table.dicts()) if row["venue"] in DBLP_VENUES}
+
+
+def _from_abt(table: Labelled) -> set[int]:
+    """The file does not name the shops. Abt's row is taken to be the longer one of each pair."""
+    by_length = sorted(range(len(table.rows)), key=lambda n: len("".join(table.rows[n])))
+    return set({table.truth[n]: n for n in by_length}.values())
+
+
 def links() -> None:
     cases = [
-        ("dblp_acm", lambda row: row["venue"] in DBLP_VENUES, (), 0.95),
-        ("abt_buy", lambda row: row["description"].startswith(row["name"]), ("name",), 0.55),
+        ("dblp_acm", _from_dblp, (), 0.95),
+        ("abt_buy", _from_abt, ("name",), 0.55),
     ]
     rows = []
-    for name, is_left, columns, aim in cases:
+    for name, find_left, columns, aim in cases:
         table = labelled(name)
         dicts = table.dicts()
-        sides = [[n for n, row in enumerate(dicts) if is_left(row) == side] for side in (True, False)]
+        left = find_left(table)
+        sides = sorted(left), sorted(set(range(len(dicts))) - left)
         found = link(*([dicts[n] for n in side] for side in sides), columns=columns)
         clusters = list(range(len(dicts)))
         for pair in found.pairs:

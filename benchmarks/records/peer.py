@@ -1,5 +1,6 @@
 """splink with no labels, set up by one rule for every table."""
 
+import contextlib
 import itertools
 import logging
 
@@ -27,7 +28,9 @@ def splink_clusters(table: Labelled) -> list[int]:
     linker = Linker(DuckDBAPI().register(frame), settings, log_level=logging.ERROR)
     linker.training.estimate_u_using_random_sampling(seed=0)
     for rule in rules[:3]:
-        linker.training.estimate_parameters_using_expectation_maximisation(rule)
+        # A round fails if a probability underflows, and the other rounds must then do.
+        with contextlib.suppress(ValueError):
+            linker.training.estimate_parameters_using_expectation_maximisation(rule)
     pairs = linker.inference.predict(threshold_match_probability=MATCH_PROBABILITY)
     clusters = linker.clustering.cluster_pairwise_predictions_at_threshold(pairs, MATCH_PROBABILITY)
     return clusters.as_duckdbpyrelation().df().sort_values("unique_id")["cluster_id"].tolist()

@@ -113,8 +113,13 @@ def company_names(chance: random.Random) -> Iterator[Row]:
     yield ["company"]
     word = Words(chance, 20000)
     trades = ["logistics", "foods", "software", "holdings", "trading", "engineering"]
+    taken = set()
     while True:
-        yield [f"{word(2)} {chance.choice(trades)} {chance.choice(('limited', 'inc', 'company'))}"]
+        name = word(2)
+        # The same two words again would be a duplicate that the labels deny.
+        if (words := frozenset(name.split())) not in taken:
+            taken.add(words)
+            yield [f"{name} {chance.choice(trades)} {chance.choice(('limited', 'inc', 'company'))}"]
 
 
 KINDS: dict[str, Callable[[random.Random], Iterator[Row]]] = {

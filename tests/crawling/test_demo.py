@@ -49,7 +49,7 @@ def output_of(process, status=0):
 
 
 def counts(output):
-    return {name: int(count) for count, name in re.findall(r"^ +(\d+) (.*)$", output, re.MULTILINE)}
+    return {name: int(count) for name, count in re.findall(r"^  (\S.*?) +(\d+)$", output, re.MULTILINE)}
 
 
 def slowed(pages, seconds):
@@ -118,7 +118,7 @@ def test_a_hard_site(crawl, host, client, tmp_path):
 def test_an_unreachable_robots_txt_forbids_everything(crawl, host, client):
     client.create(max_attempts=1)
     site = host({"/": links(), "/robots.txt": Answer(500)})
-    assert "robots.txt has HTTP status 500" in output_of(crawl(site, "--workers", 1))
+    assert "robots.txt has HTTP status 500" in output_of(crawl(site, "--workers", 1), status=1)
     assert not site.hits
 
 

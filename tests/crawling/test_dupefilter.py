@@ -77,5 +77,5 @@ def test_a_half_finished_scrapy_redis_crawl_moves_over(start, host, scrapy_redis
     start(site, **options, URLSEEN_CONSULT_SCRAPY_REDIS=True).wait()
     assert {site.hits[path] for path in pages} == {1}
 
-    refused = start(site, **SCHEDULER, URLSEEN_CONSULT_SCRAPY_REDIS=True).wait()
-    assert "Finish that crawl with its scheduler" in refused.log
+    refused = start(site, **options | SCHEDULER, URLSEEN_CONSULT_SCRAPY_REDIS=True).wait()
+    assert "Finish that crawl with its scheduler" in refused.log and "Traceback" not in refused.log

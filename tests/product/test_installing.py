@@ -12,6 +12,9 @@ import pytest
 ROOT = Path(__file__).parent.parent.parent
 SOURCES = ("urlseen", "bloom", "service")
 LEFTOVERS = shutil.ignore_patterns("*.so", "__pycache__", "*.egg-info")
+WITHOUT_EDITABLE = (
+    "import sys; sys.meta_path[:] = [x for x in sys.meta_path if 'editable' not in x.__module__]"
+)
 WHERE = "import urlseen, urlseen_bloom, urlseen_service as s; print(urlseen, urlseen_bloom, s, sep='\\n')"
 
 
@@ -51,6 +54,10 @@ def test_the_wheel_serves_with_or_without_a_compiler(source_archive, tmp_path, s
         files = (x for x in folder.rglob("*.*") if x.suffix not in (".so", ".pyc"))
         assert {str(x.relative_to(folder.parent)) for x in files} <= names
 
+    assert sum(name.endswith(".so") for name in names) == (3 if kernel == "c" else 0)
+
+    # The editable install would lend the checkout's extensions to a wheel that has none.
+    (installed / "sitecustomize.py").write_text(WITHOUT_EDITABLE)
     env = {"PYTHONPATH": str(installed)}
     where = subprocess.check_output([sys.executable, "-P", "-c", WHERE], env=os.environ | env, text=True)
     assert where.count(str(installed)) == 3

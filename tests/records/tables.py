@@ -20,7 +20,7 @@ SHOPS = [
     ["Marsh End Pharmacy", "45 Quarry Way", "60614", "555-319-7765", "2012-05-09"],
 ]
 LABELS = [0, 1, 0, 2, 1, 3, 4]
-KEPT = [0, 1, 3, 5, 6]
+KEPT = [0, 3, 4, 5, 6]
 FORMATS = ["csv", "tsv", "jsonl", "json", "parquet", "xlsx"]
 
 

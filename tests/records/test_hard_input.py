@@ -59,10 +59,16 @@ def test_rows_that_differ_in_an_identifying_number_stay_apart(merged, a, b):
     assert not merged({"name": a, **rest}, {"name": b, **rest})
 
 
-@pytest.mark.parametrize("column", ["size", "model", "volume", "house_number", "n"])
-def test_a_number_in_its_own_column_sets_rows_apart(merged, column):
+@pytest.mark.parametrize(
+    ("column", "a", "b"),
+    [
+        *((name, "9", "10") for name in ("size", "model", "volume", "house_number", "eyelets")),
+        ("size", "S", "M"),
+    ],
+)
+def test_a_number_in_its_own_column_sets_rows_apart(merged, column, a, b):
     rest = {"name": "Trailhead Waterproof Walking Boot", "maker": "Fellside"}
-    assert not merged({**rest, column: "9"}, {**rest, column: "10"})
+    assert not merged({**rest, column: a}, {**rest, column: b})
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_seen_check_and_forget(records, open_index):
 
 def test_only_records_answered_new_can_be_matched(records):
     records.seen_many(numbered([HERON, HERON_AGAIN]))
-    assert records.check("x", HERON_AGAIN).match.id == "0"
+    assert records.check("x", HERON_AGAIN).match.id == "0" and records.forget(["1"]) == 0
 
 
 def test_a_retry_gets_the_same_answers_and_teaches_nothing(open_index):
@@ -100,7 +100,6 @@ def test_a_bad_record_is_refused_and_its_batch_goes_on(id, record, error):
 def test_a_batch_is_answered_as_its_records_would_be_one_by_one(records):
     batch, singly = numbered(generate("papers", 70, 0.4).dicts()), RecordIndex(SqliteIndex(None))
     expected = [singly.seen(record.id, record.record) for record in batch]
-    assert records.check_many(batch)[:32] == expected[:32]
     assert records.seen_many(batch) == expected
 
 

@@ -50,16 +50,14 @@ class BlockingDriver:
         """Ask about one URL. Whichever thread's turn it is asks for all that are waiting."""
         gathering = self._gatherings[route]
         answer: Future[bool] = Future()
-        gathering.waiting.append((url, answer))
         try:
-            with gathering.turn:
-                if not answer.done():
-                    questions = [gathering.waiting.popleft() for _ in range(len(gathering.waiting))]
-                    self.run(answer_together(self._service, route, questions))
+            if questions := gathering.join((url, answer)):
+                self.run(answer_together(self._service, route, questions))
             return answer.result()
         finally:
             # If this thread was interrupted, no other may record the URL and discard its "new".
             answer.cancel()
+            gathering.leave(answer)
 
     def close(self) -> None:
         with contextlib.suppress(IndexError):
@@ -103,8 +101,26 @@ class BlockingDriver:
 
 class _Gathering:
     def __init__(self) -> None:
-        self.waiting: deque[Question] = deque()
-        self.turn = threading.Lock()
+        self._waiting: list[Question] = []
+        self._sender: object = None
+        self._changed = threading.Condition()
+
+    def join(self, question: Question) -> list[Question]:
+        """Wait until another thread has answered the question, or return all that this one is to ask."""
+        _, answer = question
+        with self._changed:
+            self._waiting.append(question)
+            self._changed.wait_for(lambda: answer.done() or self._sender is None)
+            if answer.done():
+                return []
+            self._sender, questions, self._waiting = answer, self._waiting, []
+            return questions
+
+    def leave(self, answer: object) -> None:
+        with self._changed:
+            if self._sender is answer:
+                self._sender = None
+                self._changed.notify_all()
 
 
 def _serialize(request: Request) -> bytes:

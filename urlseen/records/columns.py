@@ -105,7 +105,7 @@ class Model:
         ).T
         self.numeric = numeric * 2 > filled
         self.reading = np.array([is_reading(name) for name in names])
-        label = np.array([is_label(name) for name in names])
+        self.label = np.array([is_label(name) for name in names])
 
         # Prices take many values, and yet say little about which thing is meant.
         self.weights = iwm_weights(names, distinct * ~self.reading, ranks).astype(np.float32)
@@ -114,7 +114,7 @@ class Model:
         self.enough = min(0.5, float(np.sort(self.weights)[-3:].sum())) - _ROUNDING
 
         # A number in a name or an address is always believed, as is one in a column of labels.
-        may_err = ~label & (self.numeric | ~self.heavy) & (witnesses >= _LEAST_WITNESSES)
+        may_err = ~self.label & (self.numeric | ~self.heavy) & (witnesses >= _LEAST_WITNESSES)
         # Duplicates mostly agree here, so a different number can be a slip.
         self.slips = may_err & (disputes * 2 <= witnesses)
         # Duplicates hardly agree here, among many values: a measurement, or its unit varies.

@@ -10,7 +10,7 @@ from urlseen.records.columns import Model, profile_columns
 from urlseen.records.merging import Pairs, cluster, link_scores
 from urlseen.records.scoring import WITNESS_LIKENESS, Scorer
 from urlseen.records.table import Flags, Floats, Ints, Table
-from urlseen.records.threshold import LOWEST_READ, find_link_threshold, find_threshold, histogram
+from urlseen.records.threshold import LOWEST_READ, find_link_threshold, find_threshold, find_valley, histogram
 from urlseen.records.trigrams import Cosine, frequencies, table_trigrams
 
 Progress = Callable[[str, float], None]
@@ -114,6 +114,7 @@ def find_links(
         smaller = int(min(copies[sides].sum(), copies[~sides].sum()))
         # A table's own duplicates spoil the decoys, and then the valley is the better guide.
         threshold = min(find_link_threshold(links.scores, decoys, smaller), find_threshold(counts, smaller))
+        threshold = max(threshold, find_valley(counts))
     return links.where(links.scores >= threshold), threshold, counts
 
 

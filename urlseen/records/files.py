@@ -133,6 +133,8 @@ def write_rows(path: Path, source: TableFile, rows: Sequence[int]) -> None:
     """Write some rows of `source` in the format that `path` names, or else in its own."""
     format, sheet = format_of(path, source.format), source.sheet
     cells = (sheet.rows[row] for row in rows)
+    if source.format == "xlsx" and format in ("csv", "tsv", "json", "jsonl"):
+        cells = (workbooks.with_shown_zeros(sheet.rows[row], source.original[row]) for row in rows)
     with atomic_file(path) as file:
         if format == "parquet":
             parquet.write(file, sheet, rows, source.original if source.format == format else None)

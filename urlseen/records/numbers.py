@@ -31,7 +31,10 @@ _HAN = f"[{''.join(_HAN_DIGITS | _HAN_UNITS)}]+"
 _HAN_NUMBER = re.compile(
     f"(?<=第){_HAN}|{_HAN}(?=[号號楼樓栋棟幢层層室期区區路街巷弄段店卷册冊版代级中]|单元|分店)"
 )
-_ANY_NUMBER = re.compile(rf"[0-9]|\b(?:{'|'.join(_NUMBER_WORDS)})\b|{_HAN}")
+_LETTER_SIZES = {size: str(n) for n, size in enumerate(["xxs", "xs", "s", "m", "l", "xl", "xxl", "xxxl"], 1)}
+_LETTER_SIZE = re.compile(r"(?<=size )[sml]\b|\b(?:xx?s|x{1,3}l)\b")
+_MODEL_CODE = re.compile(r"\b(?=[a-z0-9]{5})[a-z]+[0-9][a-z0-9]*")
+_ANY_NUMBER = re.compile(rf"[0-9]|\b(?:{'|'.join(_NUMBER_WORDS)})\b|{_HAN}|{_LETTER_SIZE.pattern}")
 
 
 class Numbers(NamedTuple):
@@ -44,6 +47,10 @@ class Numbers(NamedTuple):
 
 def may_hold_number(text: str) -> bool:
     return _ANY_NUMBER.search(text) is not None
+
+
+def is_letter_size(text: str) -> bool:
+    return text in _LETTER_SIZES
 
 
 def is_numeric(text: str) -> bool:
@@ -61,6 +68,7 @@ def is_identifier(text: str) -> bool:
 def read_numbers(text: str) -> Numbers:
     if is_identifier(text) or _ADDRESS.match(text):
         return Numbers(frozenset(), (), ())
+    text = _LETTER_SIZE.sub(lambda size: _LETTER_SIZES[size[0]], text)
     if not text.isascii():
         text = spaced(_HAN_NUMBER.sub(_han_value, text))
     words = _ORDINAL_END.sub("", text).split()
@@ -84,6 +92,8 @@ def numbers_differ(first: Sequence[str], second: Sequence[str], column: int) -> 
         return False
     if _is_sequel(a, b) or _is_sequel(b, a):
         return True
+    if _lacks_code(first, second[column]) and _lacks_code(second, first[column]):
+        return True
     if a.values <= b.values or b.values <= a.values:
         return False
     # One site puts in the title what another gives a column of its own.
@@ -92,6 +102,12 @@ def numbers_differ(first: Sequence[str], second: Sequence[str], column: int) -> 
 
 def _lacks(row: Sequence[str], values: frozenset[str]) -> bool:
     return bool(values.difference(*(read_numbers(cell).values for cell in row)))
+
+
+def _lacks_code(row: Sequence[str], cell: str) -> bool:
+    """Tell whether a cell has a code, such as SD1100P, that the row does not have however it is spaced."""
+    joined = "".join(row).replace(" ", "")
+    return any(code not in joined for code in _MODEL_CODE.findall(cell))
 
 
 def _labels(cell: Numbers) -> tuple[list[str], list[str]]:

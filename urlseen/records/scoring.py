@@ -7,7 +7,7 @@ from rapidfuzz.distance import OSA
 from rapidfuzz.process import cpdist
 
 from urlseen.records.columns import Model, Profile
-from urlseen.records.numbers import numbers_differ
+from urlseen.records.numbers import is_letter_size, numbers_differ
 from urlseen.records.table import Flags, Floats, Ints, Table, Texts
 from urlseen.records.trigrams import Cosine
 
@@ -105,6 +105,9 @@ class Scorer:
         rows_a, rows_b = self.table.texts(first), self.table.texts(second)
         cells = zip(pairs.tolist(), columns.tolist(), strict=True)
         disputed[pairs, columns] = [numbers_differ(rows_a[pair], rows_b[pair], at) for pair, at in cells]
+        # Anywhere but in a column of labels, a lone S or M is more often an initial.
+        for pair, at in np.argwhere((a != b) & self.model.label).tolist():
+            disputed[pair, at] |= is_letter_size(rows_a[pair][at]) and is_letter_size(rows_b[pair][at])
         return disputed
 
     def _respelt(self, first: Ints, second: Ints, disputed: Flags) -> Flags:

@@ -18,6 +18,7 @@ _SERIAL = re.compile(r"(\D{0,20})(\d{1,18})")
 _OPAQUE = re.compile(r"https?://\S+|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 # A shorter run of consecutive numbers may be the houses of a street.
 _LEAST_SERIAL_ROWS = 20
+_MOST_USES_OF_AN_ID = 3
 
 
 def find_columns(names: Sequence[str], wanted: Sequence[str], option: str) -> list[str]:
@@ -38,12 +39,18 @@ def is_row_id_name(name: str) -> bool:
 
 def holds_row_ids(name: str, cells: Sequence[object]) -> bool:
     """Tell whether a column gives each row a value of its own that says nothing about the thing itself."""
-    if len(cells) < 2 or is_label(name) or not _all_differ(cells[:1000]) or not _all_differ(cells):
+    if len(cells) < 2 or is_label(name):
+        return False
+    if is_row_id_name(name):
+        # Ids repeat where a page was scraped twice, or where files were joined.
+        ids = {as_string(cell).strip() for cell in cells}
+        return len(ids) > max(len(cells) // _MOST_USES_OF_AN_ID, 1) and not any(" " in id for id in ids)
+    if not _all_differ(cells[:1000]) or not _all_differ(cells):
         return False
     texts = [as_string(cell).strip() for cell in cells]
     if all(map(_OPAQUE.fullmatch, texts)):
         return True
-    if is_row_id_name(name) or _OTHER_ID_NAME.fullmatch(name_words(name)):
+    if _OTHER_ID_NAME.fullmatch(name_words(name)):
         return not any(" " in text for text in texts)
     serials = [serial for text in texts if (serial := _SERIAL.fullmatch(text))]
     if len(serials) < max(len(texts), _LEAST_SERIAL_ROWS) or len({serial[1] for serial in serials}) > 1:

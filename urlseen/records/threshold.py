@@ -47,24 +47,26 @@ def histogram(scores: Floats) -> Ints:
 def find_threshold(counts: Ints, rows: int, constants: Constants = DEFAULTS) -> float:
     """Return the threshold for a table of `rows` distinct rows whose merge scores `counts` has binned."""
     above = np.cumsum(counts[::-1])[::-1]
-    kernel = _kernel(constants.smoothing)
-    near = kernel.sum(axis=1)
-    per_bin = (kernel * counts).sum(axis=1) / np.maximum(near, 1e-9)
-    highest_valley = _bin(constants.highest_valley)
+    per_bin = _smoothed(counts, constants)
 
     # The rarer duplicates are, the more it takes to be one: each factor e in the odds costs one decay.
     share = (above[_bin(constants.clear)] + 1) / (rows + constants.prior_rows)
     place = _bin(float(np.clip(LOWEST + constants.decay * np.log(0.5 / share), LOWEST, constants.clear)))
 
     # Look-alikes, such as the people of one household, make a hill of their own. Stay above it.
-    nearby = per_bin * near.max()
-    place = max(place, _highest_valley(nearby, place, highest_valley))
+    place = max(place, _bin(find_valley(counts, constants)))
 
     # Merges just at the threshold are the doubtful ones. They must be few beside all that are made.
     crowded = per_bin * BINS > constants.crowding * (above + constants.prior_merges)
     while place < _bin(HIGHEST) and crowded[place]:
         place += 1
     return place / BINS
+
+
+def _smoothed(counts: Ints, constants: Constants) -> Floats:
+    kernel = _kernel(constants.smoothing)
+    per_bin: Floats = (kernel * counts).sum(axis=1) / np.maximum(kernel.sum(axis=1), 1e-9)
+    return per_bin
 
 
 @functools.cache
@@ -74,15 +76,16 @@ def _kernel(smoothing: float) -> Floats:
     return kernel
 
 
-def _highest_valley(nearby: Floats, lowest: int, highest: int) -> int:
-    """Return the highest bin in the range with a rise on both sides that noise would not make, or 0."""
+def find_valley(counts: Ints, constants: Constants = DEFAULTS) -> float:
+    """Return the highest score with a rise on both sides that noise would not make, or 0."""
+    nearby = _smoothed(counts, constants) * _kernel(constants.smoothing).sum(axis=1).max()
     # The square root of a count has a deviation of a half, whatever the count.
     heights, rise = np.sqrt(nearby), 0.8
     peak, bottom = heights[-1], None
     for place in range(BINS - 1, _bin(LOWEST_READ), -1):
         if bottom is not None and heights[place] >= heights[bottom] + rise:
-            if bottom <= highest:
-                return bottom if bottom >= lowest else 0
+            if bottom <= _bin(constants.highest_valley):
+                return bottom / BINS
             peak, bottom = heights[place], None
         elif bottom is None:
             peak = max(peak, heights[place])

@@ -10,6 +10,8 @@ from urlseen.records.text import spaced
 
 HASH_BITS = 22
 _ROWS_AT_ONCE = 8192
+# Imagined rows that share nothing. Without them, whatever two rows of a tiny table share would seem common.
+_PRIOR_ROWS = 100
 _CELL_END = "\n"
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -53,7 +55,9 @@ class Cosine:
 
     def __init__(self, trigrams: csr_array, frequency: Ints, rows: int) -> None:
         self._trigrams = trigrams
-        self._squared_weights = np.log((rows + 1) / np.maximum(frequency, 1)).astype(np.float32) ** 2
+        self._squared_weights = (
+            np.log((rows + _PRIOR_ROWS) / np.maximum(frequency, 1)).astype(np.float32) ** 2
+        )
         starts = range(0, trigrams.shape[0], _ROWS_AT_ONCE)
         squares = [trigrams[start : start + _ROWS_AT_ONCE] @ self._squared_weights for start in starts]
         self._lengths = np.maximum(np.sqrt(np.concatenate(squares)), np.float32(1e-9))

@@ -2,7 +2,9 @@
 
 import datetime
 import decimal
+import functools
 import io
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
@@ -22,6 +24,7 @@ Formats = dict[int, str]
 def read(content: bytes, sheet: str | None) -> tuple[Iterator[Numbered], dict[int, Formats], list[str]]:
     """Return a sheet's rows that are not empty, their formats by line, and notes."""
     import openpyxl
+    from openpyxl.cell.read_only import EMPTY_CELL
 
     rows: list[Numbered] = []
     formats: dict[int, Formats] = {}
@@ -31,8 +34,15 @@ def read(content: bytes, sheet: str | None) -> tuple[Iterator[Numbered], dict[in
             pages = {page.title: page for page in book.worksheets}
             title = _choose(pages, sheet)
             pages[title].reset_dimensions()  # some programs store a wrong size
+            formulas = functools.cache(lambda: _formulas(content, title))
             for line, cells in enumerate(pages[title].iter_rows(), 1):
-                values = [cell.value for cell in cells]
+                # A formula that a program wrote has no result yet. Its text is then all that the cell holds.
+                values = [
+                    formulas().get(cell.coordinate)
+                    if cell.value is None and cell is not EMPTY_CELL
+                    else cell.value
+                    for cell in cells
+                ]
                 while values and not is_filled(values[-1]):
                     values.pop()
                 if values:
@@ -52,6 +62,17 @@ def read(content: bytes, sheet: str | None) -> tuple[Iterator[Numbered], dict[in
     return squared, formats, [f"Read the sheet {title!r}. --sheet names another."] if others else []
 
 
+def _formulas(content: bytes, title: str) -> dict[str, str]:
+    import openpyxl
+
+    page = openpyxl.load_workbook(io.BytesIO(content), read_only=True)[title]
+    page.reset_dimensions()
+    cells = (cell for row in page.iter_rows() for cell in row)
+    return {
+        cell.coordinate: cell.value for cell in cells if isinstance(cell.value, str) and cell.data_type == "f"
+    }
+
+
 def _choose(pages: dict[str, Any], wanted: str | None) -> str:
     for title, page in pages.items():
         if wanted is None:
@@ -62,6 +83,15 @@ def _choose(pages: dict[str, Any], wanted: str | None) -> str:
     if wanted is None:
         return next(iter(pages))
     raise InvalidInput(f"There is no sheet {wanted!r}. The sheets are {', '.join(map(repr, pages))}.")
+
+
+def with_shown_zeros(row: Sequence[Any], formats: Formats) -> list[Any]:
+    """Turn 1234 in the format 00000, as postcodes are kept, into the text that the user sees."""
+    return [
+        str(value).zfill(len(shown)) if type(value) is int and re.fullmatch("00+", shown) else value
+        for place, value in enumerate(row)
+        for shown in [formats.get(place, "")]
+    ]
 
 
 def write(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scrapy import Request, Spider, signals
+from scrapy.core.scheduler import BaseScheduler
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider, IgnoreRequest
 from scrapy.extensions.feedexport import FeedExporter
@@ -163,3 +164,16 @@ class Engine:
 
 def _describe(error: BaseException | None) -> str:
     return f"{type(error).__name__}: {error}"
+
+
+class Refusing(BaseScheduler):
+    """Stands in while a crawl with a bad setting closes. Raising instead would show a traceback."""
+
+    def has_pending_requests(self) -> bool:
+        return False
+
+    def enqueue_request(self, request: Request) -> bool:
+        return False
+
+    def next_request(self) -> None:
+        return None

@@ -21,7 +21,7 @@ from urlseen.limits import MAX_CLAIMS, MAX_LEASE_SECONDS
 from urlseen.queue.queue import Claim
 from urlseen.scrapy import exchange
 from urlseen.scrapy.dupefilter import DupeFilter
-from urlseen.scrapy.engine import Engine, Job
+from urlseen.scrapy.engine import Engine, Job, Refusing
 from urlseen.scrapy.exchange import Claimed, Outgoing
 from urlseen.scrapy.filters import (
     LASTING,
@@ -74,12 +74,13 @@ class Scheduler(BaseScheduler):
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> BaseScheduler:  # type: ignore[override]
-        if not is_trial():
-            try:
-                return cls(crawler)
-            except BadSetting as error:
-                refuse_to_start(crawler, error)
-        return LocalScheduler.from_crawler(crawler)
+        if is_trial():
+            return LocalScheduler.from_crawler(crawler)
+        try:
+            return cls(crawler)
+        except BadSetting as error:
+            refuse_to_start(crawler, error)
+            return Refusing()
 
     def open(self, spider: Spider) -> None:
         self._spider = spider
