@@ -1,1 +1,1 @@
-"""Measurements of urlseen beside its peers. `python -m benchmarks --help` runs them."""
+"""Measurements of urlseen beside its peers. docs/benchmarks.md says how to run them."""

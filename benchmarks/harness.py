@@ -57,8 +57,17 @@ def publish(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) 
     table = "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
     table += f"\n\nMeasured on: {hardware()}."
     print(f"\n{name}\n{table}", flush=True)
-    place = re.compile(rf"(<!-- table {re.escape(name)} -->\n).*?(<!-- end -->)", re.DOTALL)
     for page in DOCS.rglob("*.md"):
-        text, found = place.subn(lambda marks: f"{marks[1]}{table}\n{marks[2]}", page.read_text())
+        text, found = _place(name).subn(lambda marks: f"{marks[1]}{table}\n{marks[3]}", page.read_text())
         if found:
             page.write_text(text)
+
+
+def published(name: str) -> list[list[str]]:
+    """Return the rows of a table as it stands in the docs."""
+    texts = (found[2] for page in DOCS.rglob("*.md") if (found := _place(name).search(page.read_text())))
+    return [line[2:-2].split(" | ") for line in next(texts, "").splitlines() if line.startswith("|")][2:]
+
+
+def _place(name: str) -> re.Pattern[str]:
+    return re.compile(rf"(<!-- table {re.escape(name)} -->\n)(.*?)(<!-- end -->)", re.DOTALL)

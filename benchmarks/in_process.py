@@ -196,7 +196,3 @@ def growth() -> None:
 def main() -> None:
     for benchmark in (speed, speed_beyond_the_cache, steps, collisions, false_positives, growth):
         benchmark()
-
-
-if __name__ == "__main__":
-    main()

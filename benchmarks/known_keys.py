@@ -28,7 +28,3 @@ def main() -> None:
         if found != known:
             sys.exit(f"The {profile} rules have changed: expected {known}, found {found}.")
         print(f"{profile}: {found[0]:,} distinct keys, as known")
-
-
-if __name__ == "__main__":
-    main()

@@ -51,7 +51,3 @@ def main(count: int = 10_000_000) -> None:
             for name in commands
         ],
     )
-
-
-if __name__ == "__main__":
-    main()

@@ -156,7 +156,3 @@ def main() -> None:
     accuracy(corpora)
     sites()
     speed([text for corpus in corpora.values() for text in corpus])
-
-
-if __name__ == "__main__":
-    main()

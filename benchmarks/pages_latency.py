@@ -81,7 +81,3 @@ def main() -> None:
 
 def large_page(pages: list[dict]) -> str:
     return "".join(page["html"] for page in pages if page["id"].startswith("postgres"))[:4_000_000]
-
-
-if __name__ == "__main__":
-    main()

@@ -65,7 +65,3 @@ def main() -> None:
     header = ["", "pages", f"µs a page, last {MEASURED:,}", "µs a page, all", "copies found"]
     header += ["ms for `passages`", "peak memory, MB", "disk, GB"]
     publish("pages-scale", header, [row for table in tables for row in table])
-
-
-if __name__ == "__main__":
-    main()

@@ -113,7 +113,3 @@ def main() -> None:
     documents = {row["id"]: row["text"] for row in corpus if row["type"] == "doc"}
     quality(documents, [row for row in corpus if row["type"] == "pair"])
     speed(list(documents.values()))
-
-
-if __name__ == "__main__":
-    main()

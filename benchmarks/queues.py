@@ -144,9 +144,3 @@ def failovers(runs: int = 3) -> None:
     publish(
         "queue-failover", ["the killed primary", "runs", "URLs", "pending", "new again", "only seen"], rows
     )
-
-
-if __name__ == "__main__":
-    speed()
-    backlog()
-    failovers()

@@ -229,10 +229,3 @@ def evenness(count: int = 200_000) -> None:
         for name, each in measures.items()
     ]
     publish("redis-cluster", ["", "primary 1", "primary 2", "primary 3", "furthest from the mean"], rows)
-
-
-if __name__ == "__main__":
-    speed()
-    memory()
-    race()
-    evenness()
