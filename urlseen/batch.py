@@ -38,6 +38,10 @@ class Batch:
             except InvalidInput as error:
                 self.errors[index] = error
 
+    @property
+    def valid_count(self) -> int:
+        return len(self.digests) // kernel.DIGEST_BYTES
+
     def require_valid(self) -> None:
         for error in self.errors.values():
             raise error

@@ -91,9 +91,10 @@ class Engine:
 
     def add(self, batch: Batch, receipt: Receipt | None = None, offer: Offer | None = None) -> bytes:
         """Record a batch and flag its new items."""
-        if receipt or offer:
-            return self.ledger.record(batch.digests, receipt, offer)
-        return self.bloom.add(batch.digests)
+        return self.add_digests(batch.digests, receipt, offer)
+
+    def add_digests(self, digests: bytes, receipt: Receipt | None, offer: Offer | None = None) -> bytes:
+        return self.ledger.record(digests, receipt, offer) if receipt or offer else self.bloom.add(digests)
 
     def add_once_told(self, batch: Batch, start: int, tell: Callable[[bytes], int]) -> int:
         """Give `tell` the flags of the new items from `start` on; record as many as it says it got through.

@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 import msgspec
 import redis
+from aiohttp import web
 
 from benchmarks.harness import publish, spread
+from benchmarks.http_speed.single import bare_server
 from benchmarks.workload import batches, cpu_seconds, ratio
 from tests.support.processes import Server
 from urlseen import Client
@@ -70,6 +72,11 @@ CLIENTS = {
 }
 
 
+async def only_decode(request: web.Request) -> web.Response:
+    urls = msgspec.json.decode(await request.read())["urls"]
+    return web.Response(body=msgspec.json.encode({"seen": [False] * len(urls)}))
+
+
 def nanoseconds_each(contender: Contender, first: int, count: int) -> tuple[float, float]:
     """Return the caller's time and the server's CPU time for each URL."""
     prepared = list(batches(count, first))
@@ -90,6 +97,10 @@ def main(count: int = CAPACITY) -> None:
         for name, connect in CLIENTS.items():
             server = stack.enter_context(Server("--capacity", CAPACITY, "--error-rate", ERROR_RATE))
             contenders[name] = Contender(connect(server), functools.partial(cpu_seconds, server.process.pid))
+        bare = stack.enter_context(bare_server(only_decode))
+        contenders["the floor: aiohttp and msgspec, no filter"] = Contender(
+            plain(bare, "urls", *MSGSPEC), functools.partial(cpu_seconds, bare.process.pid)
+        )
         wall, cpu = ({name: [] for name in contenders} for _ in range(2))
         for first in range(0, count, count // ROUNDS):
             for name, contender in contenders.items():

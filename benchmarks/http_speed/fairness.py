@@ -7,6 +7,7 @@ import multiprocessing
 import socket
 import statistics
 import time
+import uuid
 from collections.abc import Iterator
 
 import msgspec
@@ -22,18 +23,19 @@ PAUSE_SECONDS = 0.001
 MARK = b"://x000000."
 
 
-def send_largest(port: int, body: bytes, sent) -> None:
+def send_largest(port: int, body: bytes, sent, with_key: bool) -> None:
     connection = http.client.HTTPConnection("127.0.0.1", port)
     while True:
-        connection.request("POST", "/seen", body.replace(MARK, b"://x%06d." % sent.value))
+        headers = {"Idempotency-Key": uuid.uuid4().hex} if with_key else {}
+        connection.request("POST", "/seen", body.replace(MARK, b"://x%06d." % sent.value), headers)
         reply = connection.getresponse()
         assert (reply.read() and reply.status) == 200
         sent.value += 1
 
 
 @contextlib.contextmanager
-def bulk_caller(port: int, body: bytes, sent) -> Iterator[None]:
-    process = multiprocessing.get_context("fork").Process(target=send_largest, args=(port, body, sent))
+def bulk_caller(*arguments) -> Iterator[None]:
+    process = multiprocessing.get_context("fork").Process(target=send_largest, args=arguments)
     process.start()
     try:
         yield
@@ -65,16 +67,20 @@ def main(seconds: float = 3) -> None:
     )
     requests = itertools.cycle([request("/seen", {"url": url}) for batch in batches(40_000) for url in batch])
     sent = multiprocessing.RawValue("i")
-    usual, beside = [], []
+    usual, beside, counts = [], {False: [], True: []}, {False: 0, True: 0}
     with Server("--capacity", "50M") as server:
         # Otherwise the first rounds would time the first touch of each page.
         for batch in batches(1_000_000, MAX_BATCH):
             server.post("/seen", {"keys": batch})
         for _ in range(ROUNDS):
             usual.append(statistics.quantiles(latencies(server.port, requests, seconds), n=100))
-            with bulk_caller(server.port, body, sent):
-                beside.append(statistics.quantiles(latencies(server.port, requests, seconds), n=100))
-            time.sleep(0.3)  # The last batch is still being answered.
+            for with_key, rounds in beside.items():
+                before = sent.value
+                with bulk_caller(server.port, body, sent, with_key):
+                    rounds.append(statistics.quantiles(latencies(server.port, requests, seconds), n=100))
+                counts[with_key] += (sent.value - before) * MAX_BATCH / ROUNDS / seconds
+                sent.value += 1
+                time.sleep(0.3)  # The last batch is still being answered.
 
     def row(name: str, rounds: list[list[float]], bulk: float) -> list[str]:
         medians, tails = [x[49] for x in rounds], [x[98] for x in rounds]
@@ -90,6 +96,7 @@ def main(seconds: float = 3) -> None:
     ]
     rows = [
         row("alone", usual, 0),
-        row("beside the largest batches", beside, sent.value * MAX_BATCH / ROUNDS / seconds),
+        row("beside the largest batches", beside[False], counts[False]),
+        row("the same, sent with an `Idempotency-Key`", beside[True], counts[True]),
     ]
     publish("http-fairness", header, rows)

@@ -7,6 +7,7 @@ import selectors
 import socket
 import time
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 
 import msgspec
 from aiohttp import web
@@ -30,7 +31,7 @@ async def tuned(request: web.Request) -> web.Response:
 
 
 @contextlib.contextmanager
-def bare_server(handler: Callable) -> Iterator[int]:
+def bare_server(handler: Callable) -> Iterator[SimpleNamespace]:
     app = web.Application()
     app.router.add_post("/seen", handler)
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -38,7 +39,7 @@ def bare_server(handler: Callable) -> Iterator[int]:
         process = multiprocessing.get_context("fork").Process(target=web.run_app, args=(app,), kwargs=options)
         process.start()
         try:
-            yield listener.getsockname()[1]
+            yield SimpleNamespace(port=listener.getsockname()[1], process=process)
         finally:
             process.kill()
             process.join()
@@ -81,8 +82,13 @@ def requests_a_second(port: int, connections: int, url_batches: Iterator[list[st
 
 
 def main(count: int = 20_000) -> None:
-    with bare_server(usual) as usual_port, bare_server(tuned) as tuned_port, Server() as server:
-        ports = {PEER: usual_port, "bare aiohttp with msgspec": tuned_port, "urlseen": server.port}
+    with contextlib.ExitStack() as stack:
+        ports = {
+            PEER: stack.enter_context(bare_server(usual)).port,
+            "bare aiohttp with msgspec": stack.enter_context(bare_server(tuned)).port,
+            "urlseen": stack.enter_context(Server()).port,
+            "urlseen, `--store memory`": stack.enter_context(Server("--store", "memory")).port,
+        }
         columns = []
         for number, connections in enumerate((CONNECTIONS, 1)):
             share = ROUNDS * count

@@ -16,6 +16,7 @@ from urlseen_service.failures import Refusal
 
 STALL_SECONDS = 5
 BODY_SECONDS = 120
+_JOINED_WITHOUT_GIL = 1024 * 1024
 
 Body = TypeVar("Body")
 
@@ -72,7 +73,7 @@ async def _stream(request: web.Request) -> bytes:
         raise Refusal(408, "body_stalled", f"the body stalled after {size:,} bytes; {limit}") from None
     except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
         raise InvalidInput("the body broke off before its end", code="body_incomplete") from None
-    return b"".join(pieces)
+    return await asyncio.to_thread(b"".join, pieces) if size > _JOINED_WITHOUT_GIL else b"".join(pieces)
 
 
 def _inflate(raw: bytes) -> bytes:

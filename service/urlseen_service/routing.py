@@ -92,6 +92,8 @@ class Route:
     headers: tuple[str, ...] = ()
     from_lines: Callable[[bytes], Any] | None = None
     """Makes the body of a `text/plain` request."""
+    in_bulk: Callable[[Call], Awaitable[Any]] | None = None
+    """Answers a large JSON body before it is decoded, or returns None."""
 
     def __post_init__(self) -> None:
         hints = get_type_hints(self.handler, include_extras=True)
@@ -123,18 +125,22 @@ class Route:
             name, arguments = self._read_query(request)
         if self.body_type:
             raw = await bodies.read(request)
-            if len(raw) <= SMALL_BODY_BYTES:
-                arguments["body"] = self._decode(request, raw)
-            else:
+        call, answer = Call(service, request, name, raw), None
+        if len(raw) > SMALL_BODY_BYTES:
+            if self.in_bulk and not _is_text(request):
+                answer = await self.in_bulk(call)
+            if answer is None:
                 arguments["body"] = await asyncio.to_thread(self._decode, request, raw)
-        call = Call(service, request, name, raw)
-        answer = await self.handler(call, **arguments)
+        elif self.body_type:
+            arguments["body"] = self._decode(request, raw)
+        if answer is None:
+            answer = await self.handler(call, **arguments)
         if isinstance(answer, web.Response):
             return answer
         return web.Response(status=call.status, body=msgspec.json.encode(answer), headers=_JSON)
 
     def _decode(self, request: web.Request, raw: bytes) -> Any:
-        if self.from_lines and request.headers.get("Content-Type", "").lower().startswith("text/plain"):
+        if self.from_lines and _is_text(request):
             return self.from_lines(raw)
         return bodies.decode(raw, self.body_type)
 
@@ -166,6 +172,10 @@ class Routes(list[Route]):
 
 
 _JSON = {"Content-Type": "application/json"}
+
+
+def _is_text(request: web.Request) -> bool:
+    return request.headers.get("Content-Type", "").lower().startswith("text/plain")
 
 
 def _expected(error: Exception) -> UrlseenError:

@@ -12,6 +12,7 @@ from urlseen.queue.entries import Offer
 from urlseen.receipts import Receipt
 from urlseen_bloom.flags import opposite
 from urlseen_service import metrics, url_lists
+from urlseen_service.bulk import Bulk
 from urlseen_service.failures import message_of
 from urlseen_service.routing import SMALL_BODY_BYTES, Call, Routes
 
@@ -97,24 +98,46 @@ class Forgotten(msgspec.Struct):
     errors: list[ItemError] | UnsetType = UNSET
 
 
+async def _seen_in_bulk(call: Call) -> Seen | None:
+    if not (bulk := await Bulk.read(call)):
+        return None
+    key = _idempotency_key(call)
+    flags = await bulk.add(None if key is None else Receipt.of(key, call.raw))
+    answers, errors = await bulk.in_order(flags)
+    added = b"".join(flags).count(1)
+    metrics.count_answers(call.name, added, len(answers) - added - len(errors), len(errors))
+    return Seen(answers, _errors(errors))
+
+
+async def _check_in_bulk(call: Call) -> Seen | None:
+    if not (bulk := await Bulk.read(call)):
+        return None
+    answers, errors = await bulk.in_order(await bulk.check())
+    return Seen(answers, _errors(errors))
+
+
 @routes.add(
-    "POST", "/seen", headers=("Idempotency-Key",), from_lines=lambda raw: ToRecord(urls=url_lists.parse(raw))
+    "POST",
+    "/seen",
+    headers=("Idempotency-Key",),
+    from_lines=lambda raw: ToRecord(urls=url_lists.parse(raw)),
+    in_bulk=_seen_in_bulk,
 )
 async def seen(call: Call, body: ToRecord) -> Seen:
     """Record URLs, and say which were seen before. With `enqueue`, the new ones are now pending."""
     size = body.size(keys_beside_urls=body.enqueue)
     if not body.enqueue:
         body.require_no_queue_fields()
-    key = call.request.headers.get("Idempotency-Key")
-    if key is not None and not 0 < len(key) <= _MAX_IDEMPOTENCY_KEY:
-        raise InvalidInput(f"an Idempotency-Key has 1 to {_MAX_IDEMPOTENCY_KEY} characters; a UUID suits")
+    key = _idempotency_key(call)
 
     def work(engine: Engine) -> Seen:
         batch, receipt = body.batch(engine), None if key is None else Receipt.of(key, call.raw)
         new = engine.add(batch, receipt, body.offer(batch, receipt) if body.enqueue else None)
         added = new.count(1)
         metrics.count_answers(call.name, added, len(new) - added, len(batch.errors))
-        return Seen(not added) if body.url is not None else Seen(batch.answers(opposite(new)), _errors(batch))
+        if body.url is not None:
+            return Seen(not added)
+        return Seen(batch.answers(opposite(new)), _errors(batch.errors))
 
     if not body.enqueue:
         return await (call.run_brief(work) if _is_brief(call, size) else call.run(work))
@@ -123,7 +146,9 @@ async def seen(call: Call, body: ToRecord) -> Seen:
     return answer
 
 
-@routes.add("POST", "/check", from_lines=lambda raw: ToCheck(urls=url_lists.parse(raw)))
+@routes.add(
+    "POST", "/check", from_lines=lambda raw: ToCheck(urls=url_lists.parse(raw)), in_bulk=_check_in_bulk
+)
 async def check(call: Call, body: ToCheck) -> Seen:
     """Say which URLs are seen, recording nothing. With `explain`, also give their keys."""
 
@@ -133,7 +158,7 @@ async def check(call: Call, body: ToCheck) -> Seen:
         if body.url is not None:
             return Seen(not new[0], key=batch.keys[0] if body.explain else UNSET)
         keys = batch.in_order(batch.keys) if body.explain else UNSET
-        return Seen(batch.answers(opposite(new)), _errors(batch), keys=keys)
+        return Seen(batch.answers(opposite(new)), _errors(batch.errors), keys=keys)
 
     return await (call.run_brief(work) if _is_brief(call, body.size()) else call.run(work))
 
@@ -146,14 +171,23 @@ async def forget(call: Call, body: Urls) -> Forgotten:
     def work(engine: Engine) -> Forgotten:
         batch = body.batch(engine)
         held = engine.forget(batch)
-        return Forgotten(bool(held[0]) if body.url is not None else batch.answers(held), _errors(batch))
+        return Forgotten(
+            bool(held[0]) if body.url is not None else batch.answers(held), _errors(batch.errors)
+        )
 
     return await call.run(work)
+
+
+def _idempotency_key(call: Call) -> str | None:
+    key = call.request.headers.get("Idempotency-Key")
+    if key is not None and not 0 < len(key) <= _MAX_IDEMPOTENCY_KEY:
+        raise InvalidInput(f"an Idempotency-Key has 1 to {_MAX_IDEMPOTENCY_KEY} characters; a UUID suits")
+    return key
 
 
 def _is_brief(call: Call, size: int) -> bool:
     return size <= _BRIEF_BATCH and len(call.raw) <= SMALL_BODY_BYTES
 
 
-def _errors(batch: Batch) -> list[ItemError] | UnsetType:
-    return [ItemError(index, x.code, message_of(x)) for index, x in sorted(batch.errors.items())] or UNSET
+def _errors(errors: dict[int, InvalidInput]) -> list[ItemError] | UnsetType:
+    return [ItemError(index, x.code, message_of(x)) for index, x in sorted(errors.items())] or UNSET
