@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import shutil
 import statistics
 import tempfile
 import threading
@@ -18,6 +19,7 @@ from urlseen_service.loadtest.rates import Rate
 from urlseen_service.upkeep import SYNC_SECONDS
 
 SIZES = (10**7, 10**8, 10**9)
+MOST_ON_DISK = 20_000_000
 STRANGERS = 20_000_000
 MARK = "://#."
 
@@ -63,9 +65,15 @@ def drop_from_cache(path: Path) -> None:
 
 
 def measure(folder: Path, size: int) -> dict[str, str]:
-    with Filter(folder, capacity=size) as urls:
+    on_disk = min(size // 2, MOST_ON_DISK)
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as in_memory:
+        with Filter(in_memory, capacity=size) as urls:
+            filling, _, _ = asked(urls.seen_many, numbered(size - on_disk))
+        shutil.copy(Path(in_memory, "default.bloom"), folder)
+    with Filter(folder) as urls:
+        urls.sync()
         with synced_as_by_a_server(urls) as syncs:
-            recording, _, _ = asked(urls.seen_many, numbered(size))
+            recording, _, _ = asked(urls.seen_many, numbered(on_disk, size - on_disk))
         stats = urls.stats()
         sample = itertools.chain(*(numbered(100_000, first) for first in range(0, size, size // 100)))
         checking, _, missing = asked(urls.check_many, sample)
@@ -84,7 +92,8 @@ def measure(folder: Path, size: int) -> dict[str, str]:
     return {
         "the file, MB": f"{stats.size_bytes / 1e6:,.0f}",
         "layers": str(stats.layers),
-        "recording, ns a URL": f"{recording:,.0f}",
+        "recording on tmpfs, ns a URL": f"{filling:,.0f}",
+        "recording on disk, ns a URL": f"{recording:,.0f}",
         "checking, ns a URL": f"{checking:,.0f}",
         "recorded URLs missing, of 10 million": f"{missing:,}",
         "false positives a million (99% interval)": f"{rate:.2f} ({low:.2f}–{high:.2f})",

@@ -148,3 +148,8 @@ def test_copies_are_linked_as_often_as_both_tables_have_them():
     assert link(shops, []).pairs == []
     with pytest.raises(InvalidInput, match="columns of the same name"):
         link(shops, [{"title": "Okafor Hardware"}])
+
+
+def test_a_slope_of_look_alikes_with_no_valley_is_not_merged():
+    table = generate("company_names", 5000, 0.2, seed=3)
+    assert quality(dedupe(table.dicts()).labels, table.truth).precision >= 0.9

@@ -18,13 +18,15 @@ from urlseen.records.settings import MAX_FIELDS, MAX_RECORD_CHARACTERS, RecordSe
 from urlseen.records.sheet import name_key
 from urlseen.records.table import Table
 from urlseen.records.text import as_string, normalise
-from urlseen.records.threshold import BINS, LOWEST_READ, find_threshold, histogram
+from urlseen.records.threshold import BINS, LOWEST_READ, Constants, find_threshold, histogram
 from urlseen.records.trigrams import Cosine, hash_trigrams
 from urlseen_bloom.errors import InvalidInput, TooLarge
 
 # These bound the work for one record, whatever the index holds.
 _CANDIDATES = 10
 _KEYS_SEARCHED = 40
+# An answer is never revised, so a hill of look-alikes is heeded before it is certain.
+_WARY = Constants(rise=0.4)
 
 # The first letter of an entry's id tells its kind.
 _KEPT, _COUNTED, _STATISTICS = "r", "c", "s"
@@ -102,7 +104,7 @@ class Experience:
         if candidates:
             best, score = self._best(arrival, candidates, profiles)
         threshold = self._settings.threshold or find_threshold(
-            np.array(statistics.histogram), statistics.arrivals
+            np.array(statistics.histogram), statistics.arrivals, _WARY
         )
         if learn and not is_copy:
             statistics.arrivals += 1

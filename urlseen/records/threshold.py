@@ -30,6 +30,10 @@ class Constants(NamedTuple):
     # A valley above this lies between two kinds of duplicates.
     highest_valley: float = 0.83
     smoothing: float = 0.025
+    # How far the square root of a count must climb on both sides of a valley.
+    rise: float = 0.8
+    # A slope ends where scores are at most this many times as common as at their rarest above it.
+    foot: float = 1.3
     # The most merges that may crowd at the threshold, per unit of score, for each merge above it.
     crowding: float = 7.5
     # Imagined rows and merges, which steady a small table.
@@ -56,6 +60,9 @@ def find_threshold(counts: Ints, rows: int, constants: Constants = DEFAULTS) -> 
     # Look-alikes, such as the people of one household, make a hill of their own. Stay above it.
     place = max(place, _bin(find_valley(counts, constants)))
 
+    # Such a hill may also sink into the duplicates with no valley. Go on to its foot.
+    place = _foot_of_slope(counts, place, constants)
+
     # Merges just at the threshold are the doubtful ones. They must be few beside all that are made.
     crowded = per_bin * BINS > constants.crowding * (above + constants.prior_merges)
     while place < _bin(HIGHEST) and crowded[place]:
@@ -76,11 +83,25 @@ def _kernel(smoothing: float) -> Floats:
     return kernel
 
 
+def _heights(counts: Ints, constants: Constants) -> Floats:
+    """Return the root of the count near each score. Its deviation is a half, whatever the count."""
+    heights: Floats = np.sqrt(_smoothed(counts, constants) * _kernel(constants.smoothing).sum(axis=1).max())
+    return heights
+
+
+def _foot_of_slope(counts: Ints, place: int, constants: Constants) -> int:
+    heights, top = _heights(counts, constants), _bin(constants.highest_valley)
+    while place < top:
+        lowest = heights[place : top + 1].min()
+        if heights[place] <= max(lowest * constants.foot**0.5, lowest + constants.rise):
+            break
+        place += 1
+    return place
+
+
 def find_valley(counts: Ints, constants: Constants = DEFAULTS) -> float:
     """Return the highest score with a rise on both sides that noise would not make, or 0."""
-    nearby = _smoothed(counts, constants) * _kernel(constants.smoothing).sum(axis=1).max()
-    # The square root of a count has a deviation of a half, whatever the count.
-    heights, rise = np.sqrt(nearby), 0.8
+    heights, rise = _heights(counts, constants), constants.rise
     peak, bottom = heights[-1], None
     for place in range(BINS - 1, _bin(LOWEST_READ), -1):
         if bottom is not None and heights[place] >= heights[bottom] + rise:
