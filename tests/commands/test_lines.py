@@ -23,9 +23,10 @@ def text(lines):
         b"\xef\xbb\xbf" + CLEAN.replace(b"\n", b"\r\n") + b"\r\n",
         b'\n"Page URL"\n\n' + CLEAN.replace(b"\n", b"\n  \n"),
         CLEAN.replace(b"\n", b"\r"),
+        b'"url"\n"' + CLEAN.replace(b"\n", b'"\n"') + b'"',
         gzip.compress(b"url\n" + CLEAN, mtime=0),
     ],
-    ids=["clean", "windows", "header and blanks", "cr", "gzip"],
+    ids=["clean", "windows", "header and blanks", "cr", "quoted", "gzip"],
 )
 def test_new_prints_urls_as_given_however_the_list_was_saved(tmp_path, saved):
     (tmp_path / "list").write_bytes(saved)
@@ -47,8 +48,13 @@ def test_check_records_nothing_and_bad_lines_are_reported_by_number(tmp_path):
 
 @pytest.mark.parametrize(
     ("saved", "cause"),
-    [(gzip.compress(CLEAN, mtime=0)[:-12], "damaged gzip"), (CLEAN.decode().encode("utf-16"), "UTF-16")],
-    ids=["cut gzip", "utf-16"],
+    [
+        (gzip.compress(CLEAN, mtime=0)[:-12], "damaged gzip"),
+        (CLEAN.decode().encode("utf-16"), "UTF-16"),
+        (b"url,status\nhttps://example.org/,200\n", "several columns"),
+        (b'id;"Page URL"\n1;https://example.org/\n', "several columns"),
+    ],
+    ids=["cut gzip", "utf-16", "table", "semicolons"],
 )
 def test_an_unreadable_list_is_one_line(saved, cause):
     result = run("new", "--store", "memory", input=saved, text=False)

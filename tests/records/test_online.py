@@ -38,10 +38,17 @@ def test_only_records_answered_new_can_be_matched(records):
 
 def test_a_retry_gets_the_same_answers_and_teaches_nothing(open_index):
     records, batch = RecordIndex(open_index()), numbered(generate("shops", 60, 0.3).dicts())
+    records.configure(threshold=0.6)  # One that is learnt may have risen by the retry.
     first = records.seen_many(batch)
     stored = list(open_index().export())
     assert list(map(bool, records.seen_many(batch))) == list(map(bool, first))
     assert sum(map(bool, first)) >= 15 and list(open_index().export()) == stored
+
+
+def test_a_retry_never_turns_new_into_seen_while_the_threshold_moves():
+    records, batch = RecordIndex(SqliteIndex(None)), numbered(generate("shops", 200, 0.3).dicts())
+    first, again = records.seen_many(batch), records.seen_many(batch)
+    assert not any(now for before, now in zip(first, again, strict=True) if not before)
 
 
 def test_an_id_with_new_content_is_judged_afresh(records):
