@@ -83,6 +83,7 @@ def test_a_bad_file_is_reported_with_its_line_and_the_flag_that_helps(command, c
         ("in.csv", 'a,b\n1,2\n"open,3\n4,5\n', "line 3"),
         ("in.jsonl", '{"a": 1}\n\n{"a": \n', "Line 3"),
         ("in.jsonl", '{"a": ' + "[" * 5000 + "]" * 5000 + "}", "Line 1"),
+        ("in.jsonl", '{"a": 1}\n{"a": ' + '{"b":' * 700 + "1" + "}" * 701, "Line 2: A value is nested"),
         ("in.json", '{"a": 1}\n{"a": 2}\n', ".jsonl"),
         ("in.json", "[1]", "Item 0"),
         ("in.xlsx", "a,b", "not a readable xlsx"),

@@ -55,10 +55,7 @@ def prepare(record: Record, settings: RecordSettings) -> Arrival:
     if not isinstance(record.record, Mapping):
         raise InvalidInput(f"A record must be a dict of fields, not {type(record.record).__name__}.")
     ignored = set(map(name_key, settings.ignore))
-    try:
-        cells = {name_key(str(name)): as_string(value) for name, value in record.record.items()}
-    except RecursionError:
-        raise InvalidInput("The record is nested too deeply.") from None
+    cells = {name_key(str(name)): as_string(value) for name, value in record.record.items()}
     cells = {name: cell for name, cell in cells.items() if name not in ignored and not is_row_id_name(name)}
     size = sum(map(len, (*cells, *cells.values())))
     if len(cells) > MAX_FIELDS or size > MAX_RECORD_CHARACTERS:

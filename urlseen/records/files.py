@@ -13,6 +13,7 @@ import msgspec
 from urlseen.records import parquet, workbooks
 from urlseen.records.delimited import Dialect, decode, find_header, read_delimited, square
 from urlseen.records.sheet import Sheet, cell_text, to_json
+from urlseen.records.text import as_string
 from urlseen_bloom.errors import InvalidInput
 from urlseen_bloom.files import atomic_file
 
@@ -109,8 +110,12 @@ def _read_json(format: str, content: bytes, encoding: str) -> TableFile:
         if original:
             try:
                 records.append(_decode_object(original))
+                for value in records[-1].values():
+                    as_string(value)  # Only here can one that is too deep be placed.
             except (msgspec.DecodeError, RecursionError) as error:
                 raise InvalidInput(f"{place} is not a JSON object: {error}.") from None
+            except InvalidInput as error:
+                raise InvalidInput(f"{place}: {error}") from None
             originals.append(original)
     return TableFile(format, Sheet.from_dicts(records), original=originals)
 
