@@ -111,7 +111,8 @@ def _read_json(format: str, content: bytes, encoding: str) -> TableFile:
             try:
                 records.append(_decode_object(original))
                 for value in records[-1].values():
-                    as_string(value)  # Only here can one that is too deep be placed.
+                    if isinstance(value, list | dict):
+                        as_string(value)  # Refuses one that is too deep, while its line is known.
             except (msgspec.DecodeError, RecursionError) as error:
                 raise InvalidInput(f"{place} is not a JSON object: {error}.") from None
             except InvalidInput as error:
