@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 C_SOURCES := $(wildcard bloom/*/*.[ch] urlseen/*/*.[ch])
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: run demo test lint benchmarks pins redis
+.PHONY: run demo test test-peers lint benchmarks pins redis
 
 run: .venv/product
 	exec $(BIN)/urlseen serve $(FLAGS)
@@ -13,7 +13,11 @@ demo: .venv/product
 	$(BIN)/python -m crawler_demo $(FLAGS)
 
 test: .venv/dev redis
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(FLAGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m 'not peers' $(FLAGS)
+
+test-peers: .venv/dev redis
+	$(INSTALL) --group peers
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m peers $(FLAGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check
@@ -28,7 +32,7 @@ benchmarks: .venv/dev redis
 pins:
 	rm -rf .tools/pins
 	$(PYTHON) -m venv --upgrade-deps .tools/pins
-	.tools/pins/bin/pip install --quiet --editable '.[scrapy,parquet,demo,plot]' --group dev --group benchmarks
+	.tools/pins/bin/pip install --quiet --editable '.[scrapy,parquet,demo,plot]' --group dev --group peers --group benchmarks
 	(head -n 1 constraints.txt; .tools/pins/bin/pip freeze --exclude-editable) > .tools/pins/constraints.txt
 	mv .tools/pins/constraints.txt constraints.txt
 
