@@ -48,7 +48,7 @@ class FileStore(LocalStore):
 
     @classmethod
     def stage(cls, path: Path, manifest: Manifest) -> "FileStore":
-        partial, descriptor = begin_partial(path, manifest.uid)
+        partial, descriptor = begin_partial(path.resolve(), manifest.uid)
         try:
             store = cls(path, descriptor, partial)
             store.lock = Lock()  # Nobody else can reach it yet, and the live filter must not wait for it.
@@ -112,10 +112,10 @@ class FileStore(LocalStore):
             if self.path.exists() and not replace:
                 raise FileExistsError(self.path)
             replaced = _retire(self.path)
-            self._partial.replace(self.path)
+            self._partial.replace(self.path.resolve())  # A symbolic link stays.
             self._partial = None
         fcntl.flock(self._descriptor, fcntl.LOCK_UN)
-        sync_folder(self.path.parent)
+        sync_folder(self.path.resolve().parent)
         return replaced
 
     def check_health(self) -> None:

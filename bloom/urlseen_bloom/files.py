@@ -5,6 +5,7 @@ import fcntl
 import glob
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -49,14 +50,34 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
+def _open_stream(path: Path) -> BinaryIO | None:
+    """Open `path` if a rename would replace it instead of writing to it."""
+    try:
+        is_regular = stat.S_ISREG(path.stat().st_mode)
+    except FileNotFoundError:
+        return None
+    hop, descriptors = path, Path("/dev/fd").resolve()
+    while hop.parent.resolve() != descriptors and hop.is_symlink():
+        hop = hop.parent / hop.readlink()
+    if hop.parent.resolve() == descriptors and hop.name.isdecimal():
+        # Opening it anew would lose the position that the shell gave it, as with `>> log`.
+        return open(int(hop.name), "wb", closefd=False)
+    return None if is_regular else path.open("wb")
+
+
 @contextlib.contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """Yield a file that takes the name `path`, synced, only if the block ends without an error."""
-    if path.is_char_device() or path.is_fifo():
-        # A rename would replace /dev/null or a pipe instead of writing to it.
-        with path.open("wb") as stream:
+    """Yield a file that takes the name `path`, synced, only if the block ends without an error.
+
+    A symbolic link stays, and the file behind it is replaced. A device, a pipe or an open descriptor
+    such as /dev/stdout is written to directly, so it may receive a part.
+    """
+    if (stream := _open_stream(path)) is not None:
+        with stream:
             yield stream
         return
+    if path.is_symlink():
+        path = path.resolve()
     remove_abandoned(path.parent, glob.escape(path.name))
     partial, descriptor = begin_partial(path, secrets.token_hex(4))
     try:

@@ -1,5 +1,6 @@
 """The files of row numbers that a run writes, and the check that no output replaces an input."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,13 +19,16 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Non
     for output in filter(None, outputs):
         if output.is_char_device():
             continue
+        with contextlib.suppress(FileNotFoundError):
+            output.stat()  # names a loop of links, which `resolve` would not
         for other in taken:
             if output.resolve() == other.resolve() or (
                 output.exists() and other.exists() and output.samefile(other)
             ):
                 raise InvalidInput(f"{output} is also an input or another output: choose another name.")
-        if not output.parent.is_dir():
-            raise InvalidInput(f"{output}: there is no folder {output.parent}.")
+        folder = (output.resolve() if output.is_symlink() else output).parent
+        if not output.exists() and not folder.is_dir():
+            raise InvalidInput(f"{output}: there is no folder {folder}.")
         format_of(output)
         taken.append(output)
 

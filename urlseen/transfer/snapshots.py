@@ -49,7 +49,7 @@ def save(parts: Parts, path: Path, progress: Progress = lambda done, total: None
                 checksum = zlib.crc32(data, zlib.crc32(head, checksum))
                 file.writelines([head, data, _CHECKSUM.pack(checksum)])
                 size += len(head) + len(data) + _CHECKSUM.size
-                if size - synced >= _SYNC_BYTES and hasattr(os, "posix_fadvise"):
+                if size - synced >= _SYNC_BYTES and hasattr(os, "posix_fadvise") and file.seekable():
                     # Starts writing without waiting, and keeps the filter's pages in the cache instead.
                     os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
                     synced = size
