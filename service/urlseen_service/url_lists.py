@@ -1,4 +1,4 @@
-"""Lists of URLs, one a line, as people save them."""
+"""Lists of URLs as people save them: one a line, or in a column of a table."""
 
 import codecs
 import contextlib
@@ -27,33 +27,47 @@ def parse(raw: bytes) -> list[str]:
     return list(filter(str.strip, _Column("the body").lines(_decoder().decode(raw, final=True))))
 
 
-def read_urls(path: str) -> Iterator[str]:
-    """Yield the lines of a file that are neither blank nor its header."""
-    return (line for lines in read_batches(path) for line in lines if line.strip())
+def read_urls(*paths: str, column: str | None = None) -> Iterator[str]:
+    """Yield the URLs in these files, or else in standard input, unchecked: their lines, or one column."""
+    for path in paths or [STDIN]:
+        for lines in read_batches(path, column):
+            yield from filter(str.strip, lines)
 
 
-def read_batches(path: str) -> Iterator[list[str]]:
-    """Yield the lines of a file, a gzip file or standard input, as soon as they arrive; blank ones too."""
+def read_batches(path: str, column: str | None = None) -> Iterator[list[str]]:
+    """Yield the URLs of one file as soon as they arrive. A line that has none comes as a blank."""
     name = "standard input" if path == STDIN else path
+    if column is None:
+        return map(_Column(name, "name its column of URLs with --column").lines, _read_text(path, name))
+    from urlseen_service import url_columns  # on use, so that a plain list starts no slower
+
+    if url_columns.must_be_read_whole(path):
+        return url_columns.from_whole_table(path, column)
+    return url_columns.from_text(_read_text(path, name), name, column)
+
+
+def _read_text(path: str, name: str) -> Iterator[str]:
+    """Yield runs of whole lines from a file, a gzip file or standard input, without the last line end."""
     with contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb") as file:
         stream = cast(io.BufferedReader, file)
         if stream.peek(2)[:2] == _GZIP_MAGIC:
             stream = io.BufferedReader(gzip.GzipFile(fileobj=stream), _READ_BYTES)
-        decoder, rest, column = _decoder(), "", _Column(name)
+        decoder, rest, has_begun = _decoder(), "", False
         try:
             while piece := stream.read1(_READ_BYTES):
-                if not column.has_begun and b"\0" in piece[:4]:
+                if not has_begun and b"\0" in piece[:4]:
                     raise InvalidInput(f"{name} is not UTF-8 text (it may be UTF-16); save it as UTF-8")
                 whole, newline, rest = (rest + decoder.decode(piece)).rpartition("\n")
                 if newline:
-                    yield column.lines(whole)
+                    has_begun = has_begun or bool(whole.strip())
+                    yield whole
                 if len(rest) > limits.MAX_BODY_BYTES:
                     raise TooLarge(
                         f"{name} has a line of over {limits.MAX_BODY_BYTES:,} bytes; give a URL a line"
                     )
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InvalidInput(f"{name} is a damaged gzip file: {error}") from None
-        yield column.lines(rest + decoder.decode(b"", final=True))
+        yield rest + decoder.decode(b"", final=True)
 
 
 def _decoder() -> io.IncrementalNewlineDecoder:
@@ -66,18 +80,16 @@ def _decoder() -> io.IncrementalNewlineDecoder:
 class _Column:
     """Under a header, a list is a CSV file of one column, whose cells may be in quotes."""
 
-    def __init__(self, name: str) -> None:
-        self._name, self._has_header, self.has_begun = name, False, False
+    def __init__(self, name: str, advice: str = "give its column of URLs alone") -> None:
+        self._name, self._advice, self._has_header, self._has_begun = name, advice, False, False
 
     def lines(self, text: str) -> list[str]:
-        if not self.has_begun:
-            self.has_begun = bool(text.strip())
+        if not self._has_begun:
+            self._has_begun = bool(text.strip())
             if header := _HEADER.match(text):
                 self._has_header, text = True, header[1] + text[header.end() :]
             elif _TABLE_HEADER.match(text):
-                raise InvalidInput(
-                    f"{self._name} is a table of several columns; give its column of URLs alone"
-                )
+                raise InvalidInput(f"{self._name} is a table of several columns; {self._advice}")
         if self._has_header and '"' in text:
             text = _QUOTED_CELL.sub(lambda cell: cell[1].replace('""', '"'), text)
         return text.split("\n")

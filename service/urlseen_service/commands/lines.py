@@ -18,37 +18,40 @@ from urlseen_service import options, url_lists
 
 _REPORTED_LINES = 10
 
-_files = click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+url_files = options.together(
+    click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, allow_dash=True)),
+    click.option("--column", metavar="NAME", help="Read tables, and take the URLs from this column."),
+)
 
 
 @click.command()
-@_files
+@url_files
 @options.store
 @options.name
 @options.settings
-def new(files: Sequence[str], store: str, name: str, settings: Options) -> None:
+def new(files: Sequence[str], column: str | None, store: str, name: str, settings: Options) -> None:
     """Print the URLs not seen before, and record them.
 
     Reads a URL a line from FILES, which may be gzipped, or from standard input. A URL is printed as it was
     given, and recorded only once it is printed. Lines that are not URLs are reported and skipped.
     """
     with options.opened(store, name, settings, create=True) as engine:
-        for lines, batch in _batches(engine, files):
+        for lines, batch in valid_batches(engine, files, column):
             _print_and_record(engine, lines, batch)
 
 
 @click.command()
-@_files
+@url_files
 @options.store
 @options.name
 @click.option("--seen", is_flag=True, help="Print the URLs that are seen instead.")
-def check(files: Sequence[str], store: str, name: str, seen: bool) -> None:
+def check(files: Sequence[str], column: str | None, store: str, name: str, seen: bool) -> None:
     """Print the URLs not seen before, recording nothing.
 
     Reads a URL a line from FILES, which may be gzipped, or from standard input.
     """
     with options.opened(store, name) as engine:
-        for lines, batch in _batches(engine, files):
+        for lines, batch in valid_batches(engine, files, column):
             flags = engine.check(batch)
             _write(_text(lines, opposite(flags) if seen else flags))
 
@@ -87,12 +90,14 @@ def _write(text: bytes) -> None:
         rest = rest[os.write(sys.stdout.fileno(), rest) :]
 
 
-def _batches(engine: Engine, files: Sequence[str]) -> Iterator[tuple[Sequence[str], Batch]]:
-    """Yield the valid lines as they arrive, and report the others."""
+def valid_batches(
+    engine: Engine, files: Sequence[str], column: str | None
+) -> Iterator[tuple[Sequence[str], Batch]]:
+    """Yield the valid URLs of the files as they arrive, and report the others."""
     invalid = 0
     for path in files or [url_lists.STDIN]:
         lines_before = 0
-        for lines in url_lists.read_batches(path):
+        for lines in url_lists.read_batches(path, column):
             batch = engine.batch(lines)
             for index, error in sorted(batch.errors.items()):
                 if lines[index].strip() and (invalid := invalid + 1) <= _REPORTED_LINES:
