@@ -19,6 +19,12 @@ AIMS = {
     "abt_buy": None,
 }
 
+# The default method's constants are chosen on the first list. The second is only reported.
+TUNED_ON = ["febrl1", "fake_1000", "restaurants", "dblp_acm", "chicago", "historical", "rldata10000"]
+HELD_OUT = ["febrl2", "chicago4", "musicbrainz20k", "abt_buy"]
+LINKS_TUNED_ON = ["abt_buy", "imdb_tmdb"]
+LINKS_HELD_OUT = ["walmart_amazon"]
+
 
 @functools.cache
 def labelled(name: str) -> Labelled:
