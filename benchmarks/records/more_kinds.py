@@ -147,7 +147,7 @@ def retype(chance: random.Random, cell: str) -> str:
 
 
 def generate(kind: str, rows: int, duplicates: float, seed: int = 0) -> Labelled:
-    """Return a shuffled table in which the share `duplicates` of the rows are copies, of a few rows mostly."""
+    """Return a shuffled table in which the share `duplicates` of the rows are copies, some of one row."""
     chance = random.Random(seed)
     source = (TUNED_ON | HELD_OUT)[kind](chance)
     names = next(source)
