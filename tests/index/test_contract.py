@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.indexes import redis_index
 from urlseen import Conflict, DataLost, InvalidInput
 from urlseen.index.base import CHUNK_BYTES, Entry, bucket_key
 from urlseen.index.sqlite import SqliteIndex
@@ -149,3 +150,18 @@ def test_many_marks_agree_with_a_dictionary(open_index):
         found = view.marked(marks(*shared))
     expected = {(mark, id) for id, values in held.items() for mark in values[:100]}
     assert {(mark, ids[number]) for mark in found for number in found[mark]} == expected
+
+
+def test_the_count_follows_the_entries_that_can_be_matched(open_index):
+    index = open_index()
+    assert index.count() == 0
+    put(index, Entry("a", b"", [1]), Entry("b", b"", [1]), Entry("note", b"1"), Entry("other note", b""))
+    put(index, Entry("a", b"again", [2]), Entry("note", b"2"))
+    assert open_index().count() == 2
+    index.forget(["b", "other note"])
+    assert index.count() == 1
+
+
+def test_counting_an_unused_index_creates_nothing(tmp_path, redis_server):
+    assert SqliteIndex(tmp_path / "index").count() == redis_index(redis_server.port, "unused:").count() == 0
+    assert not list(tmp_path.iterdir()) and not redis_server.client.keys("unused:*")

@@ -65,6 +65,11 @@ class Index(ABC):
         with self.reading() as view:
             return view.parameters
 
+    def count(self) -> int:
+        """Return how many entries can be matched. This reads one row, and creates nothing."""
+        with self.reading() as view:
+            return view.matchable
+
     def forget(self, ids: Iterable[str]) -> int:
         """Delete entries, and return how many there were."""
         ids = list(ids)

@@ -42,6 +42,9 @@ class SqliteIndex(Index):
         if self._path is None or self._path.exists():
             yield from super().export()
 
+    def count(self) -> int:
+        return super().count() if self._connection or (self._path and self._path.exists()) else 0
+
     def close(self) -> None:
         with self._lock:
             if self._connection:

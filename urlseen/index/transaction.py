@@ -42,6 +42,7 @@ class State(msgspec.Struct):
     parameters: dict[str, Any] | None = None
     count: int = 0
     last_number: int = 0
+    keyless: int = 0
 
 
 class Tables(Protocol):
@@ -118,6 +119,11 @@ class Transaction:
         return self._state.count
 
     @property
+    def matchable(self) -> int:
+        """How many entries have keys. The others are notes that the index's owner keeps."""
+        return self._state.count - self._state.keyless
+
+    @property
     def last_number(self) -> int:
         """Entries are numbered from 1 as their ids first arrive."""
         return self._state.last_number
@@ -185,6 +191,7 @@ class Transaction:
         else:
             self._state.count += 1
             number = self._state.last_number = self._state.last_number + 1
+        self._state.keyless += not entry.keys
         member = NUMBER.pack(number)
         self._write("ids", {entry.id.encode(): member})
         self._entries[number] = entry
@@ -223,6 +230,8 @@ class Transaction:
         buckets = self._load("buckets", entry.keys)
         self._write("buckets", {key: _left(buckets[key], number) for key in entry.keys})
         self._mark.pop(number, None)
+        # An index from before this count began has notes that are not in it.
+        self._state.keyless = max(self._state.keyless - (not entry.keys), 0)
         if entry.marks:
             self._unmark.setdefault(number, entry.marks)
 
