@@ -1,16 +1,20 @@
 """Have we seen this URL, this page, this record?"""
 
+import importlib
 from typing import TYPE_CHECKING
 
-from urlseen.engine import Stats
-from urlseen.filter import Filter
 from urlseen.matches import Match, Page, Passage, Record, Verdict
-from urlseen.queue.queue import Claim, Claims, QueuedUrl
-from urlseen_bloom.errors import (
+from urlseen.messages import (
+    Block,
+    Claim,
+    Claims,
     Conflict,
     DataLost,
     FilterFull,
+    Host,
     InvalidInput,
+    QueuedUrl,
+    Stats,
     TooLarge,
     Unavailable,
     UnknownFilter,
@@ -19,9 +23,11 @@ from urlseen_bloom.errors import (
 
 if TYPE_CHECKING:
     from urlseen.client import AsyncClient, Client
+    from urlseen.filter import Filter
 
 __all__ = [
     "AsyncClient",
+    "Block",
     "Claim",
     "Claims",
     "Client",
@@ -29,6 +35,7 @@ __all__ = [
     "DataLost",
     "Filter",
     "FilterFull",
+    "Host",
     "InvalidInput",
     "Match",
     "Page",
@@ -44,10 +51,11 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> object:
-    # On first use, so that a program without a server does not pay for an HTTP stack.
-    if name in ("AsyncClient", "Client"):
-        from urlseen import client
+# Loaded on first use: a program without a server needs no HTTP stack, and a client needs no filter.
+_LAZY = {"AsyncClient": "urlseen.client", "Client": "urlseen.client", "Filter": "urlseen.filter"}
 
-        return getattr(client, name)
+
+def __getattr__(name: str) -> object:
+    if name in _LAZY:
+        return getattr(importlib.import_module(_LAZY[name]), name)
     raise AttributeError(f"module 'urlseen' has no attribute {name!r}")

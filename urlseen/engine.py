@@ -10,10 +10,11 @@ import msgspec
 
 from urlseen.backends.base import Backend
 from urlseen.batch import Batch
+from urlseen.messages import QueueStats, Stats
 from urlseen.queue.entries import Offer
 from urlseen.queue.queue import Queue
 from urlseen.receipts import Receipt
-from urlseen.settings import Settings, SettingValues
+from urlseen.settings import Settings
 from urlseen_bloom import kernel
 from urlseen_bloom.errors import Conflict, UnknownFilter
 from urlseen_bloom.flags import only
@@ -21,30 +22,6 @@ from urlseen_bloom.flags import only
 if TYPE_CHECKING:
     from urlseen.pages import PageIndex
     from urlseen.records import RecordIndex
-
-
-class QueueStats(msgspec.Struct, frozen=True):
-    pending: int
-    claimed: int
-    failed: int
-    oldest_seconds: float | None
-    """The age of the oldest URL that is pending or claimed."""
-
-
-class Stats(SettingValues, frozen=True, kw_only=True):
-    name: str
-    store: str
-    count: int
-    fill: float
-    """`count` over what the present layers hold. A filter that may grow does so at 1."""
-    estimated_error_rate: float
-    size_bytes: int
-    layers: int
-    kernel: str
-    queue: QueueStats
-    last_sync: float | None
-    """Unix times."""
-    last_snapshot: float | None
 
 
 class Engine:

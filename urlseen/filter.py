@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from urlseen.backends import DEFAULT_NAME, locate
 from urlseen.batch import Batch
-from urlseen.engine import Engine, Stats
+from urlseen.engine import Engine
+from urlseen.messages import Stats
 from urlseen.queue.entries import Offer
 from urlseen.queue.queue import Queue
 from urlseen.settings import Options

@@ -10,3 +10,8 @@ MAX_LEASE_SECONDS = 7 * 24 * 3600
 MAX_WAIT_SECONDS = 60
 MAX_PRIORITY = 2**31 - 1
 RECEIPT_SECONDS = 15 * 60
+MAX_DELAY_SECONDS = 365 * 24 * 3600
+MAX_BUDGET = 10**15
+MAX_BLOCKS = 10_000
+# Of URLs and payloads in one answer to a claim or a listing, which always has room for one URL.
+MAX_ANSWER_BYTES = 16 * 1024 * 1024

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Any, TypedDict
 
 import msgspec
-from msgspec import Meta
 
+from urlseen.messages import SettingValues
 from urlseen.rules import RULES_VERSION, UrlRules
 from urlseen_bloom.errors import Conflict, DataLost, InvalidInput
 from urlseen_bloom.manifest import Manifest, Shape
@@ -27,21 +27,6 @@ class Options(TypedDict, total=False):
     expire_after: str | float | None
     removable: bool | None
     max_attempts: int | None
-
-
-class SettingValues(msgspec.Struct, frozen=True):
-    """The fields alone, for the public `Stats`, which must also read those of a newer server."""
-
-    capacity: Annotated[int, Meta(ge=1, le=10**12)] = 10_000_000
-    error_rate: Annotated[float, Meta(ge=1e-15, le=0.5)] = 1e-6
-    hash: Literal["md5-sha1", "murmur3"] = "md5-sha1"
-    grow: bool = True
-    rules: Literal["standard", "aggressive", "none"] = "standard"
-    drop_params: tuple[str, ...] = ()
-    expire_after: Annotated[float, Meta(ge=1, le=100 * 365 * 86400)] | None = None
-    removable: bool = False
-    max_attempts: Annotated[int, Meta(ge=1, le=1000)] = 5
-    """The one setting that decides no bit, and so may change."""
 
 
 class Settings(SettingValues, frozen=True, forbid_unknown_fields=True):

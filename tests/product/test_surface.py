@@ -1,4 +1,7 @@
-"""What programs may rely on. A line may be added to surface.txt, but never changed or removed."""
+"""What programs may rely on. A line may be added to surface.txt, but never changed or removed.
+
+Running this file adds the missing lines.
+"""
 
 import importlib
 import inspect
@@ -101,7 +104,17 @@ def surface():
 
 
 def test_the_public_surface_is_the_listed_one():
-    assert surface() == LISTED.read_text().splitlines()
+    """A call that has gained optional arguments is listed again, beside its older line."""
+    present, listed = set(surface()), set(LISTED.read_text().splitlines())
+    assert present - listed == set()
+    assert [old for old in listed - present if not any(extends(new, old) for new in present)] == []
+
+
+def extends(new, old):
+    start = old.removesuffix(")")
+    if start == old or not new.startswith(start if start.endswith("(") else start + ", "):
+        return False
+    return all(x.endswith("=") or x.startswith("*") for x in new[len(start) : -1].strip(", ").split(", "))
 
 
 @pytest.mark.parametrize(("path", "command"), list(commands()), ids=[path for path, _ in commands()])
@@ -117,4 +130,4 @@ def test_importing_the_filter_and_the_client_loads_nothing_heavy():
 
 
 if __name__ == "__main__":
-    print(*surface(), sep="\n")
+    LISTED.write_text("\n".join(sorted({*surface(), *LISTED.read_text().splitlines()})) + "\n")

@@ -14,7 +14,7 @@ from urlseen.client.operation import Driver, Routes, operation
 from urlseen.client.protocol import Plan, Service, encode
 from urlseen.client.queue import DEFAULT_LEASE_SECONDS, Queue
 from urlseen.client.similar import Pages, Records
-from urlseen.engine import Stats
+from urlseen.messages import Stats
 from urlseen.settings import Options
 from urlseen_bloom.errors import InvalidInput
 

@@ -9,7 +9,7 @@ from urlseen.client.blocking import BlockingDriver
 from urlseen.client.operation import Driver
 from urlseen.client.protocol import Plan
 from urlseen.client.queue import Queue
-from urlseen.queue.queue import Claim
+from urlseen.messages import Claim
 from urlseen_bloom.errors import InvalidInput
 
 # A wait ends sooner if a URL comes, or if another worker finishes the last one.

@@ -14,7 +14,7 @@ from urlseen.client.leases import Leases
 from urlseen.client.operation import Driver, Routes, operation
 from urlseen.client.protocol import Plan, Service, encode, logger
 from urlseen.limits import MAX_CLAIMS
-from urlseen.queue.queue import Claims, QueuedUrl
+from urlseen.messages import Claims, QueuedUrl
 from urlseen_bloom.errors import UrlseenError
 
 DEFAULT_LEASE_SECONDS = 60

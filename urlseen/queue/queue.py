@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from urlseen import limits
+from urlseen.messages import Claim, Claims, QueuedUrl
 from urlseen.queue.entries import Entry
 from urlseen.queue.ledger import Demand, Ledger, Outcome
 from urlseen_bloom.errors import InvalidInput
@@ -21,31 +22,6 @@ _EXPORT_PASSES = 10
 Lease = Annotated[float, Meta(gt=0, le=limits.MAX_LEASE_SECONDS)]
 Delay = Annotated[float, Meta(ge=0, le=365 * 86400)]
 Count = Annotated[int, Meta(ge=1, le=limits.MAX_CLAIMS)]
-
-
-class Claim(msgspec.Struct, frozen=True):
-    id: str
-    url: str
-    payload: Any
-    attempt: int
-    """Counted from 1."""
-    priority: int
-
-
-class Claims(msgspec.Struct, frozen=True):
-    claims: list[Claim]
-    unfinished: int
-    """Pending and claimed URLs, these included. The crawl is over at 0."""
-
-
-class QueuedUrl(msgspec.Struct, frozen=True):
-    url: str
-    host: str
-    state: Literal["pending", "claimed", "failed"]
-    attempts: int
-    priority: int
-    payload: Any
-    error: str | None
 
 
 class Selection(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

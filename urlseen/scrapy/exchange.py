@@ -7,7 +7,7 @@ import msgspec
 from scrapy import Request
 
 from urlseen.limits import MAX_PRIORITY
-from urlseen.queue.queue import Claim
+from urlseen.messages import Claim
 from urlseen.scrapy.engine import Job
 from urlseen.scrapy.filters import CrawlFilter, CrawlFilters
 from urlseen_bloom.errors import UnknownFilter

@@ -16,7 +16,7 @@ from scrapy.utils.defer import deferred_from_coro
 
 from urlseen.client import Client
 from urlseen.client.clients import DEFAULT_SERVER
-from urlseen.engine import Stats
+from urlseen.messages import Stats
 from urlseen.rules import UrlRules
 from urlseen_bloom.errors import InvalidInput, Unavailable, UrlseenError
 

@@ -7,7 +7,7 @@ import msgspec
 from scrapy import Request, Spider
 
 from urlseen.limits import MAX_PAYLOAD_BYTES
-from urlseen.queue.queue import Claim
+from urlseen.messages import Claim
 from urlseen.scrapy.values import class_name, from_json, loaded_class, to_json
 
 VERSION = 1

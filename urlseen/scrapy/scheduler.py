@@ -18,7 +18,7 @@ from scrapy.utils.misc import load_object
 from twisted.internet.defer import Deferred
 
 from urlseen.limits import MAX_CLAIMS, MAX_LEASE_SECONDS
-from urlseen.queue.queue import Claim
+from urlseen.messages import Claim
 from urlseen.scrapy import exchange
 from urlseen.scrapy.dupefilter import DupeFilter
 from urlseen.scrapy.engine import Engine, Job, Refusing

@@ -10,7 +10,8 @@ from msgspec import Meta
 
 from urlseen import limits
 from urlseen.engine import Engine
-from urlseen.queue.queue import Claims, Count, Delay, Lease, QueuedUrl, Selection, page
+from urlseen.messages import Claims, QueuedUrl
+from urlseen.queue.queue import Count, Delay, Lease, Selection, page
 from urlseen_service.routing import Call, Routes
 
 routes = Routes()
