@@ -14,7 +14,7 @@ Item = TypeVar("Item")
 class Batch:
     """`keys` and `digests` cover the valid items only; `errors` has the others, by index."""
 
-    __slots__ = ("digests", "errors", "keys")
+    __slots__ = ("_urls", "digests", "errors", "keys")
 
     def __init__(self, scheme: str, rules: UrlRules, urls: list[str] | None, keys: list[Any] | None) -> None:
         self.keys: list[str]
@@ -26,6 +26,7 @@ class Batch:
         else:
             self._decide_by_keys(rules, urls, keys)
         self.digests = kernel.digest(scheme, self.keys)
+        self._urls = self.valid(urls or [])
 
     def _decide_by_keys(self, rules: UrlRules, urls: list[str], keys: list[str | None]) -> None:
         if len(keys) != len(urls):
@@ -41,6 +42,10 @@ class Batch:
     @property
     def valid_count(self) -> int:
         return len(self.digests) // kernel.DIGEST_BYTES
+
+    def url(self, index: int) -> str:
+        """Return a valid item's URL as it was given. `index` counts valid items only, as flags do."""
+        return self._urls[index]
 
     def require_valid(self) -> None:
         for error in self.errors.values():
