@@ -7,6 +7,7 @@ from benchmarks import chart
 
 # GROUP.PART, and the module and function that measure it.
 PARTS = {
+    "crawl": "crawl.main",
     "in-process": "in_process.main",
     "known-keys": "known_keys.main",
     "http.batches": "http_speed.batches.main",
