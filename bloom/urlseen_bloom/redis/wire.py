@@ -5,7 +5,10 @@ than Redis runs them.
 """
 
 import contextlib
+import functools
+import hashlib
 import logging
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import resources
@@ -24,16 +27,28 @@ log = logging.getLogger("urlseen")
 REDIS_ERRORS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 
 _REDIRECT_SECONDS = 3.0
+_TRY_AGAIN_SECONDS = 1.0
 _REST_AFTER_TIMEOUT_SECONDS = 1.0
 _SEND_BYTES = 16 * 1024
 _pack: Callable[[tuple[Any, ...]], bytes] = hiredis.pack_command
 _ASKING = _pack(("ASKING",))
+_READS = re.compile(
+    rb"\*\d+\r\n\$\d+\r\n(BITFIELD_RO|EXISTS|H?M?GET\w*|S\w*MEMBERS?|Z\w*RANGE\w*|[SZ]CARD)\r"
+)
 
 
 class Command(NamedTuple):
     key: str
     """Decides which node of a Cluster gets it."""
     packed: bytes
+    source: str = ""
+    """The text of the script that `packed` names by its hash."""
+
+    def by_text(self) -> "Command":
+        count = self.packed.index(b"\n") + 1
+        by_hash = _pack(("EVALSHA", _sha1(self.source))).removeprefix(b"*2\r\n")
+        by_text = _pack(("EVAL", self.source)).removeprefix(b"*2\r\n")
+        return Command(self.key, self.packed[:count] + by_text + self.packed[count + len(by_hash) :])
 
 
 class InDoubt(Exception):
@@ -45,8 +60,12 @@ def command(name: str, key: str, *arguments: str | bytes | int | float) -> Comma
 
 
 def script(source: str, keys: Sequence[str], *arguments: str | bytes | int | float) -> Command:
-    # By its text, not its hash: a promoted replica has no scripts loaded.
-    return Command(keys[0], _pack(("EVAL", source, len(keys), *keys, *arguments)))
+    return Command(keys[0], _pack(("EVALSHA", _sha1(source), len(keys), *keys, *arguments)), source)
+
+
+@functools.cache
+def _sha1(source: str) -> str:
+    return hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
 
 
 def lua(package: str, name: str) -> str:
@@ -63,20 +82,29 @@ class _Pipe:
         self._failure: Exception | None = None
         self._awaited: list[tuple[int, bool]] = []
         self._is_demoted = False
+        try:
+            self._connection = self._pool.get_connection()
+        except REDIS_ERRORS as error:
+            self._failure = error
 
-    def add(self, number: int, packed: bytes, asking: bool) -> None:
+    def add(self, number: int, each: Command, asking: bool) -> None:
         self._awaited.append((number, asking))
-        self._unsent += _ASKING + packed if asking else packed
+        if self._failure:
+            return
+        if each.source and each.source not in self._connection.scripts_sent:
+            # A restarted Redis or a promoted replica has no scripts, and a second try would run out of turn.
+            self._connection.scripts_sent.add(each.source)
+            each = each.by_text()
+        self._unsent += _ASKING + each.packed if asking else each.packed
         if len(self._unsent) >= _SEND_BYTES:
             self.send()  # Redis works on these while we pack the rest.
 
     def send(self) -> None:
         if self._unsent and not self._failure:
             try:
-                self._connection = self._connection or self._pool.get_connection()
                 self._connection.send_packed_command([self._unsent], check_health=False)
             except REDIS_ERRORS as error:
-                self._failure = InDoubt(error) if self._connection else error
+                self._failure = InDoubt(error)
         self._unsent = bytearray()
 
     def replies(self) -> Iterator[tuple[int, Any]]:
@@ -116,8 +144,12 @@ class Wire:
         with self.translated():
             self.client = self.address.connect(self._on_connect)
 
-    def attempt(self, commands: Iterable[Command]) -> list[Any]:
-        """Return each command's reply, or its exception. Only `InDoubt` leaves open whether it ran."""
+    def attempt(self, commands: Iterable[Command], patient: bool = True) -> list[Any]:
+        """Return each command's reply, or its exception. Only `InDoubt` leaves open whether it ran.
+
+        A command on several keys of a slot that is half moved gets TRYAGAIN, which a `patient` caller waits
+        out for a second. A script that Redis has forgotten is sent again, and so are the reads after it.
+        """
         if time.monotonic() < self._rest_until:
             # Otherwise every waiting request would sit out a time-out of its own, one after another.
             return [exceptions.TimeoutError("it has stopped answering") for _ in commands]
@@ -129,14 +161,13 @@ class Wire:
                 yield len(sent) - 1, each, None
 
         replies = self._exchange(numbered())
-        deadline = time.monotonic() + _REDIRECT_SECONDS
-        redirects = (exceptions.AskError, exceptions.TryAgainError)  # MovedError is an AskError.
-        while again := [(n, sent[n], reply) for n, reply in replies.items() if isinstance(reply, redirects)]:
-            if time.monotonic() > deadline or not self.address.is_cluster:
-                break
-            if any(isinstance(reply, exceptions.TryAgainError) for _, _, reply in again):
+        started = time.monotonic()
+        while (waited := time.monotonic() - started) < _REDIRECT_SECONDS and (
+            again := self._to_repeat(sent, replies, patient and waited < _TRY_AGAIN_SECONDS)
+        ):
+            if any(isinstance(replies[number], exceptions.TryAgainError) for number in again):
                 time.sleep(0.02)
-            replies |= self._exchange(again)
+            replies |= self._exchange((number, sent[number], replies[number]) for number in again)
         return [replies[number] for number in range(len(sent))]
 
     def run(self, commands: Iterable[Command]) -> list[Any]:
@@ -184,8 +215,26 @@ class Wire:
             f"persistence. Restore a snapshot with `urlseen restore --replace`, or {way_on}"
         )
 
+    def _to_repeat(self, sent: list[Command], replies: dict[int, Any], patient: bool) -> list[int]:
+        """Return the numbers of the commands to send again. Forgotten scripts in `sent` get their text."""
+        again, after_script = [], False
+        for number, each in enumerate(sent):
+            reply = replies[number]
+            if isinstance(reply, exceptions.NoScriptError) and each.source:
+                self.disturbances += 1
+                sent[number], after_script = each.by_text(), True
+                again.append(number)
+            elif (
+                (isinstance(reply, exceptions.AskError) and self.address.is_cluster)  # MOVED is one too.
+                or (isinstance(reply, exceptions.TryAgainError) and patient)
+                or (after_script and _READS.match(each.packed))
+            ):
+                again.append(number)
+        return again
+
     def _on_connect(self, connection: Any) -> None:
         self.disturbances += 1
+        connection.scripts_sent = set()
         if not self.address.is_cluster:  # The Cluster client has done this itself.
             connection.on_connect()
 
@@ -201,7 +250,7 @@ class Wire:
                     continue
                 if id(node) not in pipes:
                     pipes[id(node)] = _Pipe(node)
-                pipes[id(node)].add(number, each.packed, type(redirect) is exceptions.AskError)
+                pipes[id(node)].add(number, each, type(redirect) is exceptions.AskError)
             for pipe in pipes.values():
                 pipe.send()
             for pipe in pipes.values():
