@@ -134,7 +134,8 @@ def test_batches_past_the_limits_are_split(client):
 @pytest.mark.parametrize("lost", [1, 3])
 async def test_a_lost_reply_does_not_turn_new_into_seen(connect, proxy, lost):
     client = connect(proxy.url)
-    proxy.replies_to_lose = lost
+    await result(client.queue.claim())
+    proxy.requests, proxy.replies_to_lose = 0, lost
     assert await result(client.seen(A)) is False
     proxy.replies_to_lose = lost
     assert await result(client.enqueue([A, B], force=[True, False])) == [True, False]
@@ -315,7 +316,25 @@ async def test_the_asyncio_loop_leaves_alone_what_its_body_settled(client, serve
     assert left(client) == {B: ("failed", 1, "no"), C: ("pending", 0, None)}
 
 
-def test_the_blocking_client_imports_nothing_heavy():
-    code = "import sys; from urlseen import Client; Client(); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"aiohttp", "numpy", "redis", "scrapy"} & set(loaded.split())
+WITHOUT_THE_CORE = """
+import asyncio, sys
+
+sys.modules.update(dict.fromkeys(["fcntl", "numpy", "redis", "urlseen.engine", "urlseen_bloom.kernel"]))
+from urlseen import AsyncClient, Client
+
+with Client(*sys.argv[1:]) as client:
+    client.create(capacity=100)
+    client.enqueue(["https://example.org/"])
+    print(client.stats().count, "aiohttp" in sys.modules)
+
+async def main():
+    async with AsyncClient(*sys.argv[1:]) as client, client.claims() as claims:
+        print([claim.url async for claim in claims])
+
+asyncio.run(main())
+"""
+
+
+def test_the_clients_need_nothing_of_the_core_or_of_unix(server, name):
+    ran = subprocess.run([sys.executable, "-c", WITHOUT_THE_CORE, server.url, name], capture_output=True)
+    assert ran.stdout.decode() == "1 False\n['https://example.org/']\n", ran.stderr.decode()

@@ -69,7 +69,7 @@ def python():
     yield from (f"urlseen.Filter({setting}=)" for setting in Options.__annotations__)
     with urlseen.Filter(capacity=1) as local, urlseen.Client() as client:
         yield from members("urlseen.Filter.queue", type(local.queue))
-        for part in ("queue", "pages", "records"):
+        for part in ("queue", "hosts", "pages", "records"):
             yield from members(f"urlseen.Client.{part}", type(getattr(client, part)))
 
 

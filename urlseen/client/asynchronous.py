@@ -1,14 +1,16 @@
 """Carries out plans under asyncio."""
 
 import asyncio
-import contextlib
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from urlseen.client.batches import Question, answer_together
-from urlseen.client.protocol import Plan, Reply, Request, Service, T
+from urlseen.client.protocol import Future, Join, Merger, Plan, Reply, Request, Service, T
 
 if TYPE_CHECKING:
     import aiohttp
+
+# How long closing waits for a request whose callers have all been cancelled.
+_GRACE_SECONDS = 1
 
 
 class AsyncDriver:
@@ -17,44 +19,73 @@ class AsyncDriver:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._session: aiohttp.ClientSession | None = None
-        self._waiting: dict[str, list[Question]] = {}
-        self._senders: dict[str, asyncio.Task[None]] = {}
+        self._waiting: dict[Merger, list[tuple[Any, Future]]] = {}
+        self._has_turn: dict[Merger, asyncio.Task[None]] = {}
+        self._senders: dict[asyncio.Task[None], list[tuple[Any, Future]]] = {}
 
-    async def run(self, plan: Plan[T]) -> T:
-        with contextlib.closing(plan):
-            try:
-                step = next(plan)
-                while True:
-                    if isinstance(step, Request):
-                        step = plan.send(await self._exchange(step))
-                    else:
-                        await asyncio.sleep(step)
-                        step = next(plan)
-            except StopIteration as end:
-                result: T = end.value
-                return result
+    async def run(self, plan: Plan[T], on_pause: Callable[[], None] | None = None) -> T:
+        try:
+            step = next(plan)
+            while True:
+                if isinstance(step, Join):
+                    step = plan.send(await self.join(*step))
+                elif isinstance(step, Request):
+                    step = plan.send(await self._ask(step))
+                else:
+                    if on_pause:
+                        on_pause()
+                    await asyncio.sleep(step)
+                    step = next(plan)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+        finally:
+            plan.close()
 
-    def ask(self, route: str, url: str) -> asyncio.Future[bool]:
-        """Ask about one URL. Questions that arrive while a batch is under way form the next one."""
-        answer: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(route, []).append((url, answer))
-        if route not in self._senders or self._senders[route].done():
-            self._senders[route] = asyncio.create_task(self._send_waiting(route))
+    def join(self, merger: Merger, call: object) -> asyncio.Future[Any]:
+        """Have a call sent with the others that arrive before the request under way is answered."""
+        answer = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(merger, []).append((call, answer))
+        if merger not in self._has_turn:
+            self._start_sender(merger)
         return answer
 
-    async def _send_waiting(self, route: str) -> None:
-        while questions := self._waiting.pop(route, None):
-            await self.run(answer_together(self._service, route, questions))
+    def _start_sender(self, merger: Merger) -> None:
+        calls = self._waiting[merger]
+
+        async def send() -> None:
+            del self._waiting[merger]
+            await self.run(merger(self._service, calls), end_turn)
+
+        def end_turn() -> None:
+            if self._has_turn.get(merger) is sender:
+                del self._has_turn[merger]
+                if merger in self._waiting:
+                    self._start_sender(merger)
+
+        def end(_: object) -> None:
+            del self._senders[sender]
+            if self._waiting.get(merger) is calls:  # The sender was cancelled before it began.
+                for _, answer in self._waiting.pop(merger):
+                    answer.cancel()
+            end_turn()
+
+        # A task runs after the callers that were just answered, so their next calls are in its group.
+        sender = self._has_turn[merger] = asyncio.create_task(send())
+        self._senders[sender] = calls
+        sender.add_done_callback(end)
 
     async def close(self) -> None:
-        if self._senders:
-            await asyncio.wait(self._senders.values())
-            self._senders.clear()
+        while self._senders:
+            senders = self._senders.copy()
+            for sender in (await asyncio.wait(senders, timeout=_GRACE_SECONDS))[1]:
+                if all(answer.done() for _, answer in senders[sender]):
+                    sender.cancel()
         if self._session:
             await self._session.close()
             self._session = None
 
-    async def _exchange(self, request: Request) -> Reply | OSError:
+    async def _ask(self, request: Request) -> Reply | OSError:
         # Imported here, so that the blocking client starts without it.
         import aiohttp
 

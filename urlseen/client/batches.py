@@ -1,116 +1,150 @@
-"""Splitting what is too large for one request, and joining single questions into one."""
+"""Splitting what is too large for one request, or for one answer."""
 
-import asyncio
-import concurrent.futures
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from urlseen.client.protocol import Plan, Service, T, encode
+from urlseen.client.protocol import BodyTooLarge, Plan, Service, T, encode
 from urlseen.limits import MAX_BODY_BYTES, MAX_URL_BYTES
-from urlseen_bloom.errors import InvalidInput, TooLarge, Unavailable, UrlseenError
+from urlseen.messages import InvalidInput, ItemError, QueuedUrl, TooLarge
 
 # Well under the service's limit, so that one caller's batch does not keep the others waiting.
 URLS_PER_REQUEST = 10_000
+_ITEMS_PER_PAGE = 1000
 
-Question = tuple[str, asyncio.Future[bool] | concurrent.futures.Future[bool]]
 
+class Rows:
+    """A request's fields: `columns` have a value for each row, and `shared` ones hold for all rows."""
 
-class _Invalid(msgspec.Struct):
-    index: int
-    code: str
-    message: str
+    __slots__ = ("columns", "count", "shared")
+
+    def __init__(self, columns: dict[str, list[Any]], shared: dict[str, Any] | None = None) -> None:
+        self.columns, self.shared = columns, shared or {}
+        self.count, *others = set(map(len, columns.values()))
+        if others:
+            found = ", ".join(f"{len(column)} {name}" for name, column in columns.items())
+            raise InvalidInput(f"These lists must be equally long: {found}.")
+
+    def fields(self) -> dict[str, Any]:
+        return self.shared | self.columns
+
+    def between(self, start: int, stop: int) -> "Rows":
+        return Rows({name: column[start:stop] for name, column in self.columns.items()}, self.shared)
 
 
 class Answers(msgspec.Struct):
     seen: list[bool | None] = []
     forgotten: list[bool | None] = []
     keys: list[str | None] = []
-    errors: list[_Invalid] = []
+    queued: list[QueuedUrl | None] = []
+    errors: list[ItemError] = []
 
     @property
     def flags(self) -> list[bool | None]:
         return self.seen or self.forgotten
 
 
+class _Part(NamedTuple):
+    rows: Rows
+    body: bytes
+    # Its place in the splitting, which a repeat of the call arrives at again whatever limit it starts with.
+    name: str
+
+
 def as_list(name: str, values: Iterable[T]) -> list[T]:
-    if isinstance(values, str | bytes | Mapping):
+    if type(values) is list:
+        return values
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise InvalidInput(f"{name} must be a list, not one {type(values).__name__}.")
-    return values if isinstance(values, list) else list(values)
+    return list(values)
 
 
-def split(columns: Mapping[str, list[Any]], shared: Mapping[str, Any], most: int) -> list[bytes]:
-    """Return the bodies that carry `columns`: at most `most` rows each, and within the size limit.
-
-    All are made before any is sent, so that input which cannot be sent records nothing.
-    """
-    lengths = {len(column) for column in columns.values()}
-    if len(lengths) > 1:
-        found = ", ".join(f"{len(column)} {name}" for name, column in columns.items())
-        raise InvalidInput(f"These lists must be equally long: {found}.")
-    (rows,) = lengths
-
-    def bodies(start: int, stop: int) -> Iterator[bytes]:
-        part = columns if stop - start == rows else {name: all_[start:stop] for name, all_ in columns.items()}
-        body = encode({**shared, **part})
-        if len(body) <= MAX_BODY_BYTES:
-            yield body
-        elif stop - start == 1:
-            raise TooLarge(f"Item {start} takes {len(body):,} bytes; a request holds {MAX_BODY_BYTES:,}.")
-        else:
-            middle = (start + stop) // 2
-            yield from bodies(start, middle)
-            yield from bodies(middle, stop)
-
-    return [body for start in range(0, rows, most) for body in bodies(start, min(start + most, rows))]
+def fresh_key() -> str:
+    return os.urandom(16).hex()
 
 
-def post_split(
-    service: Service,
-    route: str,
-    columns: Mapping[str, list[Any]],
-    shared: Mapping[str, Any],
-    most: int,
-    answer: type[T],
+def post_rows(
+    service: Service, route: str, rows: Rows, most: int, answer: type[T], idempotency_key: str | None = None
 ) -> Plan[list[T]]:
+    """Send rows in requests of at most `most`, which are halved for as long as a proxy refuses their size.
+
+    All bodies are made before any is sent, so that input which cannot be sent records nothing.
+    """
+    parts = [
+        part
+        for number, start in enumerate(range(0, rows.count, most))
+        for part in _parts(rows if rows.count <= most else rows.between(start, start + most), str(number))
+    ]
+    parts.reverse()
     answers = []
-    for body in split(columns, shared, most):
-        answers.append((yield from service.call("POST", service.on_filter(route), answer, body)))
+    while parts:
+        part = parts.pop()
+        if len(part.body) > service.max_body_bytes and part.rows.count > 1:
+            parts += reversed(list(_halves(part.rows, part.name)))
+            continue
+        key = idempotency_key and f"{idempotency_key}.{part.name}"
+        try:
+            target = service.on_filter(route)
+            answers.append((yield from service.call("POST", target, answer, part.body, idempotency_key=key)))
+        except BodyTooLarge:
+            if part.rows.count == 1:
+                raise
+            parts.append(part)
     return answers
 
 
-def ask_many(
-    service: Service,
-    route: str,
-    columns: Mapping[str, list[Any]],
-    shared: Mapping[str, Any],
-    idempotency_key: str | None = None,
-) -> Plan[Answers]:
+def ask_many(service: Service, route: str, rows: Rows, idempotency_key: str | None = None) -> Plan[Answers]:
     """Put any number of URLs or keys to `/seen`, `/check` or `/forget`."""
-    try:
-        bodies = split(columns, shared, URLS_PER_REQUEST)
-    except InvalidInput:
-        texts = {name: list(map(_sendable, columns[name])) for name in columns.keys() & {"urls", "keys"}}
-        bodies = split({**columns, **texts}, shared, URLS_PER_REQUEST)
-    key = idempotency_key or os.urandom(16).hex()
+    key = (idempotency_key or fresh_key()) if route == "/seen" else None
     whole = Answers()
-    for number, body in enumerate(bodies):
-        part = yield from service.call(
-            "POST",
-            service.on_filter(route),
-            Answers,
-            body,
-            idempotency_key=f"{key}.{number}" if route == "/seen" else None,
-        )
+    for part in (yield from post_rows(service, route, rows, URLS_PER_REQUEST, Answers, key)):
         for invalid in part.errors:
             invalid.index += len(whole.flags)
         whole.errors += part.errors
         whole.seen += part.seen
         whole.forgotten += part.forgotten
         whole.keys += part.keys
+        whole.queued += part.queued or [None] * len(part.keys)
     return whole
+
+
+def read_pages(
+    service: Service, route: str, kind: type[Any], field: str, limit: int | None, **query: object
+) -> Plan[list[Any]]:
+    """Return the items in `field` of a listing's pages: all of them, or the first `limit`."""
+    found: list[Any] = []
+    while limit is None or len(found) < limit:
+        size = _ITEMS_PER_PAGE if limit is None else min(limit - len(found), _ITEMS_PER_PAGE)
+        page = yield from service.call("GET", service.on_filter(route, limit=size, **query), kind)
+        found += getattr(page, field)
+        if page.next is None:
+            break
+        query["after"] = page.next
+    return found
+
+
+def _parts(rows: Rows, name: str) -> Iterator[_Part]:
+    try:
+        body = encode(rows.fields())
+    except InvalidInput:
+        body = b""
+    if not body or (rows.count == 1 and len(body) > MAX_URL_BYTES):
+        texts = rows.columns.keys() & {"urls", "keys"}
+        rows = Rows(rows.columns | {x: list(map(_sendable, rows.columns[x])) for x in texts}, rows.shared)
+        body = encode(rows.fields())
+    if len(body) <= MAX_BODY_BYTES:
+        yield _Part(rows, body, name)
+    elif rows.count == 1:
+        raise TooLarge(f"One item takes {len(body):,} bytes; a request holds {MAX_BODY_BYTES:,}.")
+    else:
+        yield from _halves(rows, name)
+
+
+def _halves(rows: Rows, name: str) -> Iterator[_Part]:
+    yield from _parts(rows.between(0, rows.count // 2), name + "a")
+    yield from _parts(rows.between(rows.count // 2, rows.count), name + "b")
 
 
 def _sendable(text: object) -> object:
@@ -122,35 +156,3 @@ def _sendable(text: object) -> object:
     except UnicodeEncodeError:
         return ""
     return text[: MAX_URL_BYTES + 1]
-
-
-def answer_together(service: Service, route: str, questions: list[Question]) -> Plan[None]:
-    """Ask single questions in one batch, and give each its own answer or error."""
-    for url, future in questions:
-        if not isinstance(url, str):
-            _settle(future, InvalidInput(f"A URL must be a str, not {type(url).__name__}."))
-    questions = [question for question in questions if not question[1].done()]
-    outcomes: list[bool | UrlseenError]
-    outcomes = [Unavailable("The call that carried this URL was interrupted.")] * len(questions)
-    try:
-        answers = yield from ask_many(service, route, {"urls": [url for url, _ in questions]}, {})
-        outcomes = [bool(flag) for flag in answers.flags]
-        for invalid in answers.errors:
-            kind = TooLarge if invalid.code == TooLarge.code else InvalidInput
-            outcomes[invalid.index] = kind(invalid.message, invalid.code)
-    except UrlseenError as error:
-        outcomes = [error] * len(questions)
-    finally:
-        for (_, future), outcome in zip(questions, outcomes, strict=True):
-            _settle(future, outcome)
-
-
-def _settle(
-    future: asyncio.Future[bool] | concurrent.futures.Future[bool], outcome: bool | Exception
-) -> None:
-    if future.done():
-        return
-    if isinstance(outcome, Exception):
-        future.set_exception(outcome)
-    else:
-        future.set_result(outcome)

@@ -1,22 +1,26 @@
 """The two clients. All that they do is defined once, in `_Operations`."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, Self, Unpack
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, Unpack
 from urllib.parse import quote
 
 import msgspec
 
 from urlseen.client.asynchronous import AsyncDriver
-from urlseen.client.batches import as_list, ask_many
+from urlseen.client.batches import Rows, as_list, ask_many
 from urlseen.client.blocking import BlockingDriver
+from urlseen.client.hosts import Hosts
 from urlseen.client.loop import ClaimLoop
+from urlseen.client.merging import ask_check, ask_forget, ask_seen
 from urlseen.client.operation import Driver, Routes, operation
-from urlseen.client.protocol import Plan, Service, encode
-from urlseen.client.queue import DEFAULT_LEASE_SECONDS, Queue
+from urlseen.client.protocol import Plan, Service, encode, given
+from urlseen.client.queue import Queue
 from urlseen.client.similar import Pages, Records
-from urlseen.messages import Stats
-from urlseen.settings import Options
-from urlseen_bloom.errors import InvalidInput
+from urlseen.client.steps import DEFAULT_LEASE_SECONDS, Steps, to_enqueue
+from urlseen.messages import Exchanged, InvalidInput, Stats
+
+if TYPE_CHECKING:
+    from urlseen.settings import Options
 
 DEFAULT_SERVER = "http://127.0.0.1:8080"
 
@@ -45,6 +49,7 @@ class _Operations(Routes[Driver]):
         service = Service(server, filter, token, timeout_seconds, retry_seconds)
         super().__init__(service, self._driver_class(service))
         self.queue: Queue[Driver] = Queue(service, self._driver)
+        self.hosts: Hosts[Driver] = Hosts(service, self._driver)
         self.pages: Pages[Driver] = Pages(service, self._driver)
         self.records: Records[Driver] = Records(service, self._driver)
         self._own_path = "/filters/" + quote(filter, safe="")
@@ -62,26 +67,27 @@ class _Operations(Routes[Driver]):
         If this raises, some may have been recorded. Repeat it with the same `idempotency_key` to hear the
         first answers, or treat them all as new.
         """
-        return (yield from ask_many(self._service, "/seen", _one_of(urls, keys), {}, idempotency_key)).flags
+        return (yield from ask_many(self._service, "/seen", _one_of(urls, keys), idempotency_key)).flags
 
     @operation
     def check_many(
         self, urls: Iterable[str] | None = None, *, keys: Iterable[str] | None = None
     ) -> Plan[list[bool | None]]:
         """Answer as `seen_many` does, recording nothing."""
-        return (yield from ask_many(self._service, "/check", _one_of(urls, keys), {})).flags
+        return (yield from ask_many(self._service, "/check", _one_of(urls, keys))).flags
 
     @operation
     def forget_many(
         self, urls: Iterable[str] | None = None, *, keys: Iterable[str] | None = None
     ) -> Plan[list[bool | None]]:
         """Make URLs or keys new again in a removable filter, and say of each whether it was there."""
-        return (yield from ask_many(self._service, "/forget", _one_of(urls, keys), {})).flags
+        return (yield from ask_many(self._service, "/forget", _one_of(urls, keys))).flags
 
     @operation
     def explain(self, urls: Iterable[str]) -> Plan[list[str | None]]:
         """Return each URL's key under the filter's rules, or None if it is invalid. Records nothing."""
-        return (yield from ask_many(self._service, "/check", _one_of(urls, None), {"explain": True})).keys
+        rows = Rows({"urls": as_list("urls", urls)}, {"explain": True})
+        return (yield from ask_many(self._service, "/check", rows)).keys
 
     @operation
     def enqueue(
@@ -92,30 +98,44 @@ class _Operations(Routes[Driver]):
         payloads: Iterable[Any] | None = None,
         priority: int | Sequence[int] = 0,
         force: bool | Sequence[bool] = False,
+        delay_seconds: float | Sequence[float] = 0,
+        hosts: Iterable[str | None] | None = None,
     ) -> Plan[list[bool | None]]:
-        """Answer as `seen_many` does, and put the new URLs on the queue.
+        """Answer as `seen_many` does, and put the new URLs on the queue. None also marks a blocked URL.
 
-        A key decides in place of its URL. `force` queues a URL although it is seen.
+        A key decides in place of its URL. `force` queues a URL although it is seen. `hosts` groups URLs
+        under other names than their own hosts.
         """
-        each = {"urls": urls, "keys": keys, "payloads": payloads}
-        columns = {name: as_list(name, values) for name, values in each.items() if values is not None}
-        shared: dict[str, Any] = {"enqueue": True}
-        for name, value in {"priority": priority, "force": force}.items():
-            if isinstance(value, Sequence):
-                columns[name] = as_list(name, value)
-            else:
-                shared[name] = value
-        return (yield from ask_many(self._service, "/seen", columns, shared)).flags
+        rows = to_enqueue(urls, keys, payloads, priority, force, delay_seconds, hosts)
+        answer = (yield from self.queue._exchange(Steps(enqueue=rows))).enqueue
+        assert answer and isinstance(answer.seen, list)
+        return answer.seen
+
+    @operation
+    def exchange(
+        self,
+        *,
+        enqueue: Mapping[str, Any] | None = None,
+        done: Mapping[str, Any] | None = None,
+        release: Mapping[str, Any] | None = None,
+        claim: Mapping[str, Any] | None = None,
+    ) -> Plan[Exchanged]:
+        """Take these steps in this order, in one request if they fit. A refusal stops the later ones.
+
+        Each holds the arguments of the method of its name, as in `done={"ids": [claim.id]}`.
+        """
+        return self.queue._exchange(Steps.of(enqueue=enqueue, done=done, release=release, claim=claim))
 
     def claims(
-        self, limit: int = 10, *, lease_seconds: float = DEFAULT_LEASE_SECONDS, forever: bool = False
+        self, limit: int = 1, *, lease_seconds: float = DEFAULT_LEASE_SECONDS, forever: bool = False
     ) -> ClaimLoop[Driver]:
-        """Return a context manager that iterates over claims, taking `limit` at a time.
+        """Return a context manager that iterates over claims.
 
         Going on to the next claim marks the last one done; an exception or `break` releases it.
         The loop ends once no URL is pending or claimed by anyone, unless it is to wait `forever`.
+        `limit` has no effect: a claim that was taken ahead of its turn would keep its host's slot idle.
         """
-        return ClaimLoop(self.queue, limit, lease_seconds, forever)
+        return ClaimLoop(self.queue, lease_seconds, forever)
 
     @operation
     def stats(self) -> Plan[Stats]:
@@ -128,9 +148,9 @@ class _Operations(Routes[Driver]):
         return (yield from self._service.call("GET", "/filters", _Filters)).filters
 
     @operation
-    def create(self, /, **settings: Unpack[Options]) -> Plan[Stats]:
+    def create(self, /, **settings: Unpack["Options"]) -> Plan[Stats]:
         """Create the filter unless it exists, and return its stats. Other settings raise `Conflict`."""
-        return self._service.call("PUT", self._own_path, Stats, encode(settings))
+        return self._service.call("PUT", self._own_path, Stats, encode(given(settings)))
 
     @operation
     def delete(self) -> Plan[None]:
@@ -148,15 +168,15 @@ class Client(_Operations[BlockingDriver]):
 
     def seen(self, url: str) -> bool:
         """Record a URL, and say whether it was seen before."""
-        return self._driver.ask("/seen", url)
+        return bool(self._driver.join(ask_seen, url))
 
     def check(self, url: str) -> bool:
         """Say whether a URL is seen, recording nothing."""
-        return self._driver.ask("/check", url)
+        return bool(self._driver.join(ask_check, url))
 
     def forget(self, url: str) -> bool:
         """Make a URL new again in a removable filter, and say whether it was there."""
-        return self._driver.ask("/forget", url)
+        return bool(self._driver.join(ask_forget, url))
 
     def close(self) -> None:
         """Release the claims that are still held, and close the connections."""
@@ -177,15 +197,15 @@ class AsyncClient(_Operations[AsyncDriver]):
 
     async def seen(self, url: str) -> bool:
         """Record a URL, and say whether it was seen before."""
-        return await self._driver.ask("/seen", url)
+        return bool(await self._driver.join(ask_seen, url))
 
     async def check(self, url: str) -> bool:
         """Say whether a URL is seen, recording nothing."""
-        return await self._driver.ask("/check", url)
+        return bool(await self._driver.join(ask_check, url))
 
     async def forget(self, url: str) -> bool:
         """Make a URL new again in a removable filter, and say whether it was there."""
-        return await self._driver.ask("/forget", url)
+        return bool(await self._driver.join(ask_forget, url))
 
     async def close(self) -> None:
         """Release the claims that are still held, and close the connections."""
@@ -199,9 +219,9 @@ class AsyncClient(_Operations[AsyncDriver]):
         await self.close()
 
 
-def _one_of(urls: Iterable[str] | None, keys: Iterable[str] | None) -> dict[str, list[str]]:
+def _one_of(urls: Iterable[str] | None, keys: Iterable[str] | None) -> Rows:
     if urls is not None and keys is None:
-        return {"urls": as_list("urls", urls)}
+        return Rows({"urls": as_list("urls", urls)})
     if keys is not None and urls is None:
-        return {"keys": as_list("keys", keys)}
+        return Rows({"keys": as_list("keys", keys)})
     raise InvalidInput("Pass either urls or keys.")

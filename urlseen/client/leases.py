@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
-from urlseen_bloom.errors import UrlseenError
+from urlseen.messages import UrlseenError
 
 logger = logging.getLogger("urlseen.client")
 

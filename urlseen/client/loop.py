@@ -9,8 +9,8 @@ from urlseen.client.blocking import BlockingDriver
 from urlseen.client.operation import Driver
 from urlseen.client.protocol import Plan
 from urlseen.client.queue import Queue
-from urlseen.messages import Claim
-from urlseen_bloom.errors import InvalidInput
+from urlseen.client.steps import Steps, to_claim, to_finish
+from urlseen.messages import Claim, InvalidInput
 
 # A wait ends sooner if a URL comes, or if another worker finishes the last one.
 WAIT_SECONDS = 5
@@ -20,14 +20,13 @@ class ClaimLoop(Generic[Driver]):
     """Gives claims one by one. A claim is done only when the `for` that got it asks for the next.
 
     So tasks or threads may each run a `for` over it, and one that starts after an exception finishes nothing.
+    It claims one URL at a time, in the request that finishes the last, and so holds no slot that is idle.
     """
 
-    def __init__(self, queue: Queue[Driver], limit: int, lease_seconds: float, forever: bool) -> None:
+    def __init__(self, queue: Queue[Driver], lease_seconds: float, forever: bool) -> None:
         self._queue: Queue[Driver] = queue
-        self._limit = limit
         self._lease_seconds = lease_seconds
         self._forever = forever
-        self._unstarted: deque[Claim] = deque()
         self._started: set[str] = set()
         # Started by a `for` that was left. Their release waits, since only `__exit__` may learn the cause.
         self._abandoned: deque[Claim] = deque()
@@ -76,38 +75,35 @@ class ClaimLoop(Generic[Driver]):
             raise InvalidInput("Loop inside `with client.claims() as claims:`, which gives claims back.")
 
     def _advance(self, last: Claim | None) -> Plan[Claim | None]:
+        steps = Steps()
         if last:
             self._started.discard(last.id)
-            yield from Queue.done.plan(self._queue, self._held([last.id]))
-        wait_seconds = 0
-        while self._is_open:
+            steps.done = to_finish(self._held([last.id]))
+        while True:
             while claim := _take(self._abandoned):
                 self._started.discard(claim.id)
                 yield from self._queue._give_back(self._held([claim.id]), "The loop over claims was left.")
-            while claim := _take(self._unstarted):
-                if self._held([claim.id]):
-                    self._started.add(claim.id)
-                    return claim
-            answer = yield from Queue.claim.plan(
-                self._queue, self._limit, lease_seconds=self._lease_seconds, wait_seconds=wait_seconds
-            )
-            if not (answer.claims or answer.unfinished or self._forever):
+            if self._is_open:
+                steps.claim = to_claim(1, self._lease_seconds, WAIT_SECONDS)
+            # Without `forever`, there is nothing to wait for once the crawl is over.
+            answer = (yield from self._queue._exchange(steps, waits_if_over=self._forever)).claim
+            if answer is None:
                 return None
-            self._unstarted.extend(answer.claims)
-            wait_seconds = WAIT_SECONDS
-        # Another task left the `with` while this one was claiming.
-        yield from self._leave(None)
-        return None
+            for claim in answer.claims:
+                self._started.add(claim.id)
+                if self._is_open:
+                    return claim
+                # Another task left the `with` while this one was claiming.
+                yield from self._leave(None)
+            if not (answer.unfinished or self._forever):
+                return None
+            steps = Steps()
 
     def _leave(self, error: BaseException | None) -> Plan[None]:
         self._is_open = False
-        started = self._held(self._started.copy())
-        unstarted = self._held(claim.id for claim in self._unstarted.copy())
-        self._queue._leases.drop(started + unstarted)
         # Ctrl-C, cancellation and `break` are not the URL's fault, so they use up none of its attempts.
         cause = f"{type(error).__name__}: {error}" if isinstance(error, Exception) else None
-        yield from self._queue._give_back(started, cause)
-        yield from self._queue._give_back(unstarted)
+        return self._queue._give_back(self._held(self._started.copy()), cause)
 
     def _held(self, ids: Iterable[str]) -> list[str]:
         return [id for id in ids if id in self._queue._leases]

@@ -1,23 +1,35 @@
 """The conversation with the service, free of I/O.
 
-Every operation is a plan: a generator that yields a `Request` to have it sent, or a number of seconds
-to be paused for, and returns its result. A driver carries plans out, blocking or under asyncio.
+Every operation is a plan: a generator that yields a `Request` to have it sent, a `Join` to have a call
+merged with those of other callers, or a number of seconds to be paused for, and returns its result.
+A driver carries plans out, blocking or under asyncio.
 """
 
+import asyncio
+import concurrent.futures
 import errno
 import logging
 import random
 import re
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
-from urlseen.limits import RECEIPT_SECONDS
-from urlseen_bloom import errors
-from urlseen_bloom.errors import DataLost, InvalidInput, Unavailable, UrlseenError
+from urlseen.limits import MAX_BODY_BYTES, RECEIPT_SECONDS
+from urlseen.messages import (
+    Conflict,
+    DataLost,
+    Failure,
+    FilterFull,
+    InvalidInput,
+    TooLarge,
+    Unavailable,
+    UnknownFilter,
+    UrlseenError,
+)
 
 logger = logging.getLogger("urlseen.client")
 
@@ -29,13 +41,13 @@ LONGEST_PAUSE_SECONDS = 2.0
 _ERROR_BY_STATUS: dict[int, type[UrlseenError]] = {
     400: InvalidInput,
     408: Unavailable,
-    409: errors.Conflict,
-    413: errors.TooLarge,
+    409: Conflict,
+    413: TooLarge,
     429: Unavailable,
     502: Unavailable,
     503: Unavailable,
     504: Unavailable,
-    507: errors.FilterFull,
+    507: FilterFull,
 }
 _HEADER_VALUE = re.compile(r"[!-~]+( +[!-~]+)*")
 
@@ -53,17 +65,26 @@ class Reply(NamedTuple):
     body: bytes
 
 
+class Join(NamedTuple):
+    merger: "Merger"
+    call: Any
+
+
 # A driver answers a request with a `Reply`, or with the `OSError` that prevented one.
-Plan = Generator[Request | float, Any, T]
+Plan = Generator[Request | Join | float, Any, T]
+
+Future = asyncio.Future[Any] | concurrent.futures.Future[Any]
+# Sends calls together, and settles each one's future. The calls that arrive meanwhile form the next group,
+# which starts as soon as this plan ends or pauses.
+Merger = Callable[["Service", list[tuple[Any, Future]]], Plan[None]]
 
 
-class _Problem(msgspec.Struct):
-    code: str
-    message: str
+class BodyTooLarge(TooLarge):
+    """A request that a smaller one may replace. It has not reached the service."""
 
 
-class _Refusal(msgspec.Struct):
-    error: _Problem
+class NoSuchRoute(UrlseenError):
+    """The server is older than this client, or a proxy does not pass the route on."""
 
 
 class Service:
@@ -92,6 +113,9 @@ class Service:
         self.uses_tls = address.scheme == "https"
         self.origin = f"{address.scheme}://{address.netloc}"
         self.filter = filter
+        # Both are learnt from refusals.
+        self.max_body_bytes = MAX_BODY_BYTES
+        self.has_exchange = True
         self._prefix = address.path.rstrip("/")
         self._filter_query = urlencode({"filter": filter})
         self._timeout_seconds = timeout_seconds
@@ -100,11 +124,14 @@ class Service:
         if token:
             self._headers["Authorization"] = "Bearer " + _header_value("token", token)
 
-    def on_filter(self, route: str) -> str:
-        return f"{route}?{self._filter_query}"
+    def on_filter(self, route: str, **query: object) -> str:
+        target = f"{route}?{self._filter_query}"
+        if query := given(query):
+            return f"{target}&{urlencode(query, errors='replace')}"
+        return target
 
     def post(self, route: str, fields: Mapping[str, Any], answer: type[T]) -> Plan[T]:
-        return self.call("POST", self.on_filter(route), answer, encode(fields))
+        return self.call("POST", self.on_filter(route), answer, encode(given(fields)))
 
     def call(
         self,
@@ -130,6 +157,9 @@ class Service:
         while True:
             try:
                 return self._read(reply, answer)
+            except BodyTooLarge:
+                self.max_body_bytes = min(self.max_body_bytes, len(body) - 1)
+                raise
             except Unavailable as error:
                 if pause == FIRST_PAUSE_SECONDS and time.time() < deadline:
                     logger.warning("%s Trying again for up to %g s.", error, self._retry_seconds)
@@ -150,29 +180,43 @@ class Service:
         try:
             if 200 <= reply.status < 300:
                 return msgspec.json.decode(reply.body or b"null", type=answer)
-            problem = msgspec.json.decode(reply.body, type=_Refusal).error
+            problem = msgspec.json.decode(reply.body, type=Failure).error
         except msgspec.DecodeError:
-            # A proxy in front of a server that is down, or some other program on that port.
-            kind = Unavailable if _ERROR_BY_STATUS.get(reply.status) is Unavailable else UrlseenError
-            raise kind(
-                f"{self.origin} answered with status {reply.status}, but not as urlseen does: "
-                f"{reply.body[:80]!r}. Check the address and any proxy."
-            ) from None
+            raise self._foreign(reply) from None
+        if problem.code == "unknown_route":
+            raise NoSuchRoute(f"{problem.message}; the server may be older than this client", problem.code)
         # These two share their statuses with errors of other kinds.
-        for kind in (DataLost, errors.UnknownFilter):
+        for kind in (DataLost, UnknownFilter):
             if problem.code == kind.code:
                 raise kind(problem.message)
         raise _ERROR_BY_STATUS.get(reply.status, UrlseenError)(problem.message, problem.code)
+
+    def _foreign(self, reply: Reply) -> UrlseenError:
+        """Return the error for an answer from a proxy, or from some other program on that port."""
+        if reply.status == 413:
+            return BodyTooLarge(
+                f"A proxy at {self.origin} refuses a request as too large. Raise its limit, "
+                "which in nginx is client_max_body_size."
+            )
+        kind = Unavailable if _ERROR_BY_STATUS.get(reply.status) is Unavailable else UrlseenError
+        return (NoSuchRoute if reply.status in (403, 404, 405) else kind)(
+            f"{self.origin} answered with status {reply.status}, but not as urlseen does: "
+            f"{reply.body[:80]!r}. Check the address and any proxy."
+        )
 
 
 # How a kept connection fails once the other side has closed it. That is no outage, so it costs no pause.
 _STALE_CONNECTION = (ConnectionResetError, BrokenPipeError)
 
 
-def encode(fields: Mapping[str, Any]) -> bytes:
-    """Return a request's body, without the fields that were not given."""
+def given(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out the fields that are None. An older server refuses those that it does not know."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def encode(body: object) -> bytes:
     try:
-        return msgspec.json.encode({name: value for name, value in fields.items() if value is not None})
+        return msgspec.json.encode(body)
     except (TypeError, ValueError, RecursionError, msgspec.EncodeError) as error:
         raise InvalidInput(f"This cannot be sent as JSON: {error}.") from error
 

@@ -1,38 +1,40 @@
 """Claims on the queue, and the operator's view of it."""
 
 import functools
+import time
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from typing import Any
-from urllib.parse import urlencode
 
 import msgspec
 
-from urlseen.client.batches import as_list, post_split
+from urlseen.client import merging
+from urlseen.client.batches import Rows, as_list, ask_many, post_rows, read_pages
 from urlseen.client.blocking import BlockingDriver
 from urlseen.client.leases import Leases
 from urlseen.client.operation import Driver, Routes, operation
-from urlseen.client.protocol import Plan, Service, encode, logger
+from urlseen.client.protocol import Plan, Service, logger
+from urlseen.client.steps import DEFAULT_LEASE_SECONDS, Steps, send_claim, to_claim, to_finish, to_release
 from urlseen.limits import MAX_CLAIMS
-from urlseen.messages import Claims, QueuedUrl
-from urlseen_bloom.errors import UrlseenError
+from urlseen.messages import (
+    Block,
+    Blocks,
+    Claims,
+    Dropped,
+    Exchanged,
+    Extended,
+    Lifted,
+    QueuedUrl,
+    QueuePage,
+    Retried,
+    ToClaim,
+    UrlseenError,
+)
 
-DEFAULT_LEASE_SECONDS = 60
-PAGE_ENTRIES = 1000
-
-
-class _Page(msgspec.Struct):
-    entries: list[QueuedUrl]
-    next: str | None
-
-
-class _Lost(msgspec.Struct):
-    lost: list[str]
-
-
-class _Count(msgspec.Struct):
-    retried: int = 0
-    dropped: int = 0
+# A wait on the server ends early when the crawl does, but not if it ended just before the wait began.
+# So the first wait is short, and each further one is this many times as long.
+_FIRST_WAIT_SECONDS = 0.25
+_WAIT_GROWTH = 8
 
 
 class Queue(Routes[Driver]):
@@ -53,25 +55,30 @@ class Queue(Routes[Driver]):
         max_per_host: int | None = None,
         skip_hosts: Iterable[str] = (),
     ) -> Plan[Claims]:
-        """Take up to `limit` pending URLs, waiting up to `wait_seconds` if there are none."""
-        fields = {
-            "limit": limit,
-            "lease_seconds": lease_seconds,
-            "wait_seconds": wait_seconds,
-            "max_per_host": max_per_host,
-            "skip_hosts": as_list("skip_hosts", skip_hosts),
-        }
-        target = self._service.on_filter("/claim")
-        answer = yield from self._service.call(
-            "POST", target, Claims, encode(fields), extra_seconds=max(0, wait_seconds)
-        )
-        self._leases.hold([claim.id for claim in answer.claims], lease_seconds)
+        """Take up to `limit` URLs that may be fetched now, waiting up to `wait_seconds` if there are none."""
+        claim = to_claim(limit, lease_seconds, wait_seconds, max_per_host, skip_hosts)
+        answer = (yield from self._exchange(Steps(claim=claim))).claim
+        assert answer
         return answer
 
     @operation
-    def done(self, ids: Iterable[str]) -> Plan[list[str]]:
-        """Finish claims, and return the ids that were no longer held."""
-        return self._settle("/done", ids, {})
+    def done(
+        self,
+        ids: Iterable[str],
+        *,
+        again_seconds: float | Sequence[float | None] | None = None,
+        changed: bool | Sequence[bool | None] | None = None,
+        payloads: Iterable[Any] | None = None,
+    ) -> Plan[list[str]]:
+        """Finish claims, and return the ids that were no longer held.
+
+        A URL is pending again after `again_seconds`. With `changed` instead, the server picks the interval.
+        """
+        answer = (
+            yield from self._exchange(Steps(done=to_finish(ids, again_seconds, changed, payloads)))
+        ).done
+        assert answer
+        return answer.lost
 
     @operation
     def release(
@@ -82,18 +89,23 @@ class Queue(Routes[Driver]):
         error: str | None = None,
         attempted: bool = True,
         fail: bool = False,
+        host_delay_seconds: float = 0,
+        payloads: Iterable[Any] | None = None,
     ) -> Plan[list[str]]:
-        """Give claims back, or with `fail` park them as failed. Return the ids that were no longer held."""
-        # An exception's text may hold anything, and must not be the reason that a release fails.
-        error = error and error[:1000].encode(errors="backslashreplace").decode()
-        fields = {"delay_seconds": delay_seconds, "error": error, "attempted": attempted, "fail": fail}
-        return self._settle("/release", ids, fields)
+        """Give claims back, or with `fail` park them as failed. Return the ids that were no longer held.
+
+        `host_delay_seconds` pauses their hosts for every worker.
+        """
+        rows = to_release(ids, delay_seconds, error, attempted, fail, host_delay_seconds, payloads)
+        answer = (yield from self._exchange(Steps(release=rows))).release
+        assert answer
+        return answer.lost
 
     @operation
     def extend(self, ids: Iterable[str], *, lease_seconds: float = DEFAULT_LEASE_SECONDS) -> Plan[list[str]]:
         """Make leases end `lease_seconds` from now, and return the ids that were no longer held."""
         ids = as_list("ids", ids)
-        lost = yield from _send_ids(self._service, "/extend", ids, {"lease_seconds": lease_seconds})
+        lost = yield from _extend(self._service, ids, lease_seconds)
         self._leases.drop(lost)
         self._leases.hold([id for id in ids if id in self._leases], lease_seconds)
         return lost
@@ -104,15 +116,34 @@ class Queue(Routes[Driver]):
     ) -> Plan[int]:
         """Make failed URLs, or those in `state`, pending with fresh attempts. Return how many."""
         fields = {"state": state, "host": host, "prefix": prefix}
-        return (yield from self._service.post("/queue/retry", fields, _Count)).retried
+        return (yield from self._service.post("/queue/retry", fields, Retried)).retried
 
     @operation
     def drop(
-        self, *, state: str | None = None, host: str | None = None, prefix: str | None = None
+        self,
+        *,
+        state: str | None = None,
+        host: str | None = None,
+        prefix: str | None = None,
+        block: bool = False,
     ) -> Plan[int]:
-        """Remove the entries that match, and count them. Their URLs stay seen."""
-        fields = {"state": state, "host": host, "prefix": prefix}
-        return (yield from self._service.post("/queue/drop", fields, _Count)).dropped
+        """Remove the entries that match, and count them. Their URLs stay seen.
+
+        `block` also keeps the host or prefix off the queue from now on.
+        """
+        fields = {"state": state, "host": host, "prefix": prefix, "block": block or None}
+        return (yield from self._service.post("/queue/drop", fields, Dropped)).dropped
+
+    @operation
+    def blocks(self) -> Plan[list[Block]]:
+        """List the hosts and prefixes that are kept off the queue."""
+        return (yield from self._service.call("GET", self._service.on_filter("/queue/blocks"), Blocks)).blocks
+
+    @operation
+    def unblock(self, *, host: str | None = None, prefix: str | None = None) -> Plan[int]:
+        """Lift a block, or with no argument all of them. Return how many."""
+        target = self._service.on_filter("/queue/blocks", host=host, prefix=prefix)
+        return (yield from self._service.call("DELETE", target, Lifted)).lifted
 
     @operation
     def entries(
@@ -124,17 +155,43 @@ class Queue(Routes[Driver]):
         limit: int | None = None,
     ) -> Plan[list[QueuedUrl]]:
         """List the entries that match: all of them, or the first `limit`."""
-        given = {"filter": self._service.filter, "state": state, "host": host, "prefix": prefix}
-        query = {name: value for name, value in given.items() if value is not None}
-        found: list[QueuedUrl] = []
-        while limit is None or len(found) < limit:
-            target = "/queue?" + urlencode({**query, "limit": min(limit or PAGE_ENTRIES, PAGE_ENTRIES)})
-            page = yield from self._service.call("GET", target, _Page)
-            found += page.entries
-            if page.next is None:
-                break
-            query["after"] = page.next
-        return found[:limit]
+        selection = {"state": state, "host": host, "prefix": prefix}
+        return read_pages(self._service, "/queue", QueuePage, "entries", limit, **selection)
+
+    @operation
+    def find(
+        self, urls: Iterable[str], *, keys: Iterable[str | None] | None = None
+    ) -> Plan[list[QueuedUrl | None]]:
+        """Return each URL's entry, or None if it is not on the queue. A key stands for its URL."""
+        urls = as_list("urls", urls)
+        keys = [None] * len(urls) if keys is None else as_list("keys", keys)
+        pairs = list(zip(*Rows({"urls": urls, "keys": keys}).columns.values(), strict=True))
+        found = {}
+        # `/check` takes URLs or keys, not both.
+        for name, column in {
+            "urls": [url for url, key in pairs if key is None],
+            "keys": [key for _, key in pairs if key is not None],
+        }.items():
+            answers = yield from ask_many(self._service, "/check", Rows({name: column}, {"explain": True}))
+            found[name] = iter(answers.queued)
+        return [next(found["urls" if key is None else "keys"]) for _, key in pairs]
+
+    def _exchange(self, steps: Steps, waits_if_over: bool = True) -> Plan[Exchanged]:
+        """Take the steps, and keep track of the leases that they end and begin."""
+        for settled in (steps.done, steps.release):
+            if settled:
+                # Dropped first: should the request fail, the leases run out and the URLs come back.
+                self._leases.drop(settled.columns["ids"])
+        claim = steps.claim
+        if claim and claim.wait_seconds:
+            # A wait would hold back the answers to the other steps, and to other callers.
+            steps.claim = msgspec.structs.replace(claim, wait_seconds=0)
+        answer = yield from merging.exchange(self._service, steps)
+        if claim and answer.claim:
+            if not answer.claim.claims and (answer.claim.unfinished or waits_if_over):
+                answer.claim = yield from _wait_for_claims(self._service, claim, answer.claim)
+            self._leases.hold([taken.id for taken in answer.claim.claims], claim.lease_seconds)
+        return answer
 
     def _give_back(self, ids: list[str], error: str | None = None) -> Plan[None]:
         """Release claims on the way out, where a failure would only hide the reason for leaving."""
@@ -143,21 +200,34 @@ class Queue(Routes[Driver]):
         except UrlseenError as failure:
             logger.warning("%d claims will return when their leases run out: %s", len(ids), failure)
 
-    def _settle(self, route: str, ids: Iterable[str], fields: Mapping[str, Any]) -> Plan[list[str]]:
-        ids = as_list("ids", ids)
-        # Dropped first: should the request fail, the leases run out and the URLs come back.
-        self._leases.drop(ids)
-        return (yield from _send_ids(self._service, route, ids, fields))
+
+def _wait_for_claims(service: Service, claim: ToClaim, answer: Claims) -> Plan[Claims]:
+    """Go on from an answer without claims, until there are some, the crawl ends, or the wait is over."""
+    deadline = time.monotonic() + claim.wait_seconds
+    seconds = _FIRST_WAIT_SECONDS if answer.unfinished else claim.wait_seconds
+    left = claim.wait_seconds
+    # More can be ready if other callers' claims filled the answer.
+    is_ready = answer.next_due_seconds == 0 and not (claim.max_per_host or claim.skip_hosts)
+    while left > 0 or is_ready:
+        was_unfinished = answer.unfinished
+        answer = yield from send_claim(
+            service, msgspec.structs.replace(claim, wait_seconds=min(seconds, left))
+        )
+        if answer.claims or (was_unfinished and not answer.unfinished) or seconds >= left:
+            break
+        left, seconds, is_ready = deadline - time.monotonic(), seconds * _WAIT_GROWTH, False
+    return answer
 
 
-def _send_ids(service: Service, route: str, ids: list[str], fields: Mapping[str, Any]) -> Plan[list[str]]:
-    parts = yield from post_split(service, route, {"ids": ids}, fields, MAX_CLAIMS, _Lost)
+def _extend(service: Service, ids: list[str], lease_seconds: float) -> Plan[list[str]]:
+    rows = Rows({"ids": ids}, {"lease_seconds": lease_seconds})
+    parts = yield from post_rows(service, "/extend", rows, MAX_CLAIMS, Extended)
     return [id for part in parts for id in part.lost]
 
 
 def _renew(service: Service, ids: list[str], lease_seconds: float) -> list[str]:
     driver = BlockingDriver(service)
     try:
-        return driver.run(_send_ids(service, "/extend", ids, {"lease_seconds": lease_seconds}))
+        return driver.run(_extend(service, ids, lease_seconds))
     finally:
         driver.close()

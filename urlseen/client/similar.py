@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from urlseen.client.batches import as_list, post_split
+from urlseen.client.batches import Rows, as_list, post_rows
 from urlseen.client.operation import Driver, Routes, operation
-from urlseen.client.protocol import Plan, encode
+from urlseen.client.protocol import Plan, encode, given
 from urlseen.matches import Page, Passage, Record, Verdict
 
 # Each takes milliseconds to compare, and a request must end well within its time-out.
@@ -35,9 +35,9 @@ class _Index(Routes[Driver]):
     @operation
     def forget(self, ids: Iterable[str]) -> Plan[int]:
         """Delete by id, and return how many were kept."""
-        column = {"ids": as_list("ids", ids)}
-        parts = yield from post_split(
-            self._service, f"/{self._kind}/forget", column, {}, IDS_PER_REQUEST, _Forgotten
+        rows = Rows({"ids": as_list("ids", ids)})
+        parts = yield from post_rows(
+            self._service, f"/{self._kind}/forget", rows, IDS_PER_REQUEST, _Forgotten
         )
         return sum(part.forgotten for part in parts)
 
@@ -45,11 +45,11 @@ class _Index(Routes[Driver]):
     def configure(self, /, **settings: Any) -> Plan[dict[str, Any]]:
         """Fix the settings before the first use, and return them all. Other stored ones raise `Conflict`."""
         target = self._service.on_filter(f"/{self._kind}/settings")
-        return self._service.call("PUT", target, dict[str, Any], encode(settings))
+        return self._service.call("PUT", target, dict[str, Any], encode(given(settings)))
 
     def _many(self, route: str, items: Iterable[Page | Record]) -> Plan[list[Verdict | None]]:
-        column = {self._kind: as_list(self._kind, items)}
-        parts = yield from post_split(self._service, route, column, {}, COMPARISONS_PER_REQUEST, _Verdicts)
+        rows = Rows({self._kind: as_list(self._kind, items)})
+        parts = yield from post_rows(self._service, route, rows, COMPARISONS_PER_REQUEST, _Verdicts)
         return [verdict for part in parts for verdict in part.results]
 
 
