@@ -163,5 +163,5 @@ def test_the_count_follows_the_entries_that_can_be_matched(open_index):
 
 
 def test_counting_an_unused_index_creates_nothing(tmp_path, redis_server):
-    assert SqliteIndex(tmp_path / "index").count() == redis_index(redis_server.port, "unused:").count() == 0
+    assert SqliteIndex(tmp_path / "index").count() == redis_index(redis_server.url, "unused:").count() == 0
     assert not list(tmp_path.iterdir()) and not redis_server.client.keys("unused:*")

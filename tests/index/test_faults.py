@@ -5,11 +5,11 @@ import subprocess
 import sys
 
 import pytest
-import redis
 
 from tests.support.indexes import redis_index
 from tests.support.processes import wait_until
 from tests.support.prose import prose
+from tests.support.proxy import LossyProxy
 from tests.support.redis_servers import Redis
 from urlseen import Conflict, DataLost, Unavailable
 from urlseen.index.base import Entry
@@ -64,7 +64,7 @@ def test_a_later_format_is_refused(tmp_path):
 
 
 def test_a_writer_whose_lock_expired_writes_nothing(redis_server, prefix, monkeypatch):
-    stalled, other = (redis_index(redis_server.port, prefix) for _ in range(2))
+    stalled, other = (redis_index(redis_server.url, prefix) for _ in range(2))
     monkeypatch.setattr("urlseen.index.redis.LEASE_MILLISECONDS", 200)
     with pytest.raises(Unavailable, match="expired"), stalled.writing() as transaction:
         transaction.put(Entry("stalled", b"", [1]))
@@ -77,28 +77,21 @@ def test_a_writer_whose_lock_expired_writes_nothing(redis_server, prefix, monkey
 
 @pytest.mark.parametrize("lost", range(1, 9))
 def test_a_retry_after_any_lost_reply_is_still_new(redis_server, prefix, lost):
-    class Lossy(redis.Redis):
-        calls = 0
-
-        def execute_command(self, *command, **options):
-            reply = super().execute_command(*command, **options)
-            self.calls += 1
-            if self.calls == lost:
-                raise redis.ConnectionError("the reply was lost")
-            return reply
-
-    other = PageIndex(redis_index(redis_server.port, prefix))
+    other = PageIndex(redis_index(redis_server.url, prefix))
     other.configure()
-    lossy = redis_index(redis_server.port, prefix, Lossy)
-    with pytest.raises(Unavailable):
-        for _ in range(2):
-            assert not PageIndex(lossy).seen("a", prose(1))
-    assert not PageIndex(lossy).seen("a", prose(1))
+    with LossyProxy(redis_server.port) as proxy:
+        lossy = redis_index(f"redis://127.0.0.1:{proxy.port}", prefix)
+        lossy.count()  # It is connected from here on.
+        proxy.lose_at = proxy.requests + lost
+        with pytest.raises(Unavailable):
+            for _ in range(2):
+                assert not PageIndex(lossy).seen("a", prose(1))
+        assert not PageIndex(lossy).seen("a", prose(1))
     assert other.seen("b", prose(1)).match.id == "a"
 
 
 def test_whatever_redis_evicts_a_match_is_a_true_one(redis_server, prefix):
-    pages = PageIndex(redis_index(redis_server.port, prefix))
+    pages = PageIndex(redis_index(redis_server.url, prefix))
     for turn in range(4):
         for n in range(20):
             match = pages.seen(f"{turn}/{n}", prose((n + turn) % 30, 40)).match
@@ -108,7 +101,7 @@ def test_whatever_redis_evicts_a_match_is_a_true_one(redis_server, prefix):
 
 def test_a_full_or_dead_redis_is_unavailable(needs_redis):
     with Redis() as server:
-        pages = PageIndex(redis_index(server.port))
+        pages = PageIndex(redis_index(server.url))
         pages.seen("a", prose(1))
         server.client.config_set("maxmemory", 1)
         with pytest.raises(Unavailable, match="memory"):

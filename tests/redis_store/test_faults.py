@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.processes import run, wait_until
-from tests.support.proxy import Proxy
+from tests.support.proxy import LossyProxy
 from tests.support.redis_servers import Redis, free_port
 from tests.support.urls import in_batches, urls
 from urlseen import DataLost, Filter, InvalidInput, Unavailable, UnknownFilter
@@ -19,20 +19,6 @@ pytestmark = pytest.mark.usefixtures("needs_redis")
 def redis():
     with Redis() as server:
         yield server
-
-
-class LossyProxy(Proxy):
-    """Loses the reply to one request, chosen by its number."""
-
-    lose_at = None
-
-    @property
-    def replies_to_lose(self):
-        return int(self.requests == self.lose_at)
-
-    @replies_to_lose.setter
-    def replies_to_lose(self, count):
-        pass
 
 
 def failure(server, path="/seen", body=None):

@@ -3,18 +3,16 @@
 import uuid
 
 import pytest
-import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from urlseen.index.redis import RedisIndex
 from urlseen.index.sqlite import SqliteIndex
+from urlseen_bloom.redis.wire import Wire
 
 KINDS = ["memory", "file", "redis", "cluster"]
 
 
-def redis_index(port, prefix="test:", client_class=redis.Redis):
-    return RedisIndex(client_class(host="127.0.0.1", port=port, retry=Retry(NoBackoff(), 0)), prefix)
+def redis_index(url, prefix="test:"):
+    return RedisIndex(Wire(url), prefix)
 
 
 @pytest.fixture(params=KINDS)
@@ -26,8 +24,5 @@ def open_index(request, tmp_path):
         return lambda: index
     if request.param == "file":
         return lambda: SqliteIndex(tmp_path / "index")
-    if request.param == "redis":
-        port = request.getfixturevalue("redis_server").port
-        return lambda: redis_index(port, prefix)
-    port = request.getfixturevalue("redis_cluster").primaries[0].port
-    return lambda: redis_index(port, prefix, redis.RedisCluster)
+    url = request.getfixturevalue("redis_server" if request.param == "redis" else "redis_cluster").url
+    return lambda: redis_index(url, prefix)

@@ -33,6 +33,20 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.close_connections()
 
 
+class LossyProxy(Proxy):
+    """Loses the reply to one request, chosen by its number."""
+
+    lose_at = None
+
+    @property
+    def replies_to_lose(self):
+        return int(self.requests == self.lose_at)
+
+    @replies_to_lose.setter
+    def replies_to_lose(self, count):
+        pass
+
+
 class _Relay(socketserver.BaseRequestHandler):
     def handle(self):
         self.server.connections.append(self.request)

@@ -5,6 +5,7 @@ import random
 import socket
 import subprocess
 import tempfile
+from pathlib import Path
 
 import redis
 
@@ -25,17 +26,19 @@ def free_port():
 class Redis:
     """`redis-server FLAGS`, without persistence unless the flags turn it on."""
 
-    def __init__(self, *flags, program="redis-server"):
-        self.port = free_port()
-        self.url = f"redis://127.0.0.1:{self.port}"
+    def __init__(self, *flags, program="redis-server", config=""):
         self._folder = tempfile.TemporaryDirectory()
-        self._command = [program, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
-        self._command += ["--dir", self._folder.name, *map(str, flags)]
-        self.client = redis.Redis.from_url(self.url)
-        self.start()
+        config_file = Path(self._folder.name, "redis.conf")
+        config_file.write_text(config)
+        self._command = [program, config_file, "--bind", "127.0.0.1", "--dir", self._folder.name]
+        self._command += [*([] if "--sentinel" in flags else ["--save", ""]), *map(str, flags)]
+        self.start(free_port())
 
-    def start(self):
-        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+    def start(self, new_port=None):
+        if new_port:
+            self.port, self.url = new_port, f"redis://127.0.0.1:{new_port}"
+            self.client = redis.Redis.from_url(self.url)
+        self.process = subprocess.Popen([*self._command, "--port", str(self.port)], stdout=subprocess.DEVNULL)
         wait_until(self._answers)
 
     def _answers(self):
@@ -59,13 +62,55 @@ class Redis:
         self._folder.cleanup()
 
 
+class Replicated(contextlib.ExitStack):
+    """A primary and its replicas, which are in step with it."""
+
+    def __init__(self, *flags, replicas=1):
+        super().__init__()
+        flags += ("--repl-diskless-sync-delay", 0)
+        self.primary = self.enter_context(Redis(*flags))
+        follow = ("--replicaof", "127.0.0.1", self.primary.port)
+        self.replicas = [self.enter_context(Redis(*flags, *follow)) for _ in range(replicas)]
+        self.catch_up()
+
+    def catch_up(self):
+        def all_follow():
+            return self.primary.client.pipeline(False).incr("beat").wait(len(self.replicas), 100).execute()[1]
+
+        wait_until(lambda: all_follow() == len(self.replicas))
+
+
+class Sentinels(Replicated):
+    """A primary named `main` with two replicas, and three Sentinels that ask for a password."""
+
+    def __init__(self):
+        super().__init__(replicas=2)
+        config = f"""
+            requirepass watch/word
+            sentinel monitor main 127.0.0.1 {self.primary.port} 2
+            sentinel down-after-milliseconds main 1500
+            sentinel failover-timeout main 4000
+        """
+        self.sentinels = [self.enter_context(Redis("--sentinel", config=config)) for _ in range(3)]
+        for sentinel in self.sentinels:
+            sentinel.client = redis.Redis(port=sentinel.port, password="watch/word", protocol=2)
+        wait_until(lambda: all(map(self._knows_everyone, self.sentinels)))
+        hosts = ",".join(f"127.0.0.1:{sentinel.port}" for sentinel in self.sentinels)
+        self.url = f"redis+sentinel://{hosts}/main?sentinel_password=watch%2Fword"
+
+    @staticmethod
+    def _knows_everyone(sentinel):
+        state = sentinel.client.sentinel_masters()["main"]
+        return state["num-slaves"] == state["num-other-sentinels"] == 2
+
+
 class Cluster(contextlib.ExitStack):
     """Three primaries, each with one replica if asked."""
 
-    def __init__(self, replicas=False, node_timeout_ms=15_000):
+    def __init__(self, *flags, replicas=False, node_timeout_ms=15_000):
         super().__init__()
         self._flags = ["--cluster-enabled", "yes", "--cluster-node-timeout", node_timeout_ms]
-        self._flags += ["--repl-diskless-sync-delay", 0, "--cluster-replica-validity-factor", 0]
+        self._flags += ["--repl-diskless-sync-delay", 0, "--cluster-replica-validity-factor", 0, *flags]
         self.primaries = []
         for number in range(3):
             node = self._join()

@@ -9,7 +9,7 @@ from urlseen.backends.local import FolderBackend, MemoryBackend
 from urlseen_bloom.errors import InvalidInput
 
 DEFAULT_NAME = "default"
-_REDIS_SCHEMES = ("redis", "rediss", "redis+cluster", "rediss+cluster")
+_REDIS_SCHEMES = ("redis", "rediss", "redis+cluster", "rediss+cluster", "redis+sentinel", "rediss+sentinel")
 
 
 def locate(store: str | os.PathLike[str], name: str = DEFAULT_NAME) -> tuple[Backend, str]:

@@ -3,8 +3,6 @@
 import contextlib
 import time
 
-from redis.exceptions import ResponseError
-
 from urlseen.backends.base import Backend, Parts
 from urlseen.index.redis import RedisIndex
 from urlseen.queue.redis import RedisLedger
@@ -32,19 +30,7 @@ class RedisBackend(Backend):
         return [name for name, uid in zip(names, uids, strict=True) if uid]
 
     def warnings(self) -> list[str]:
-        found = []
-        # A managed Redis may refuse INFO or CONFIG; then there is nothing to go on.
-        with self._wire.translated(), contextlib.suppress(ResponseError):
-            for node in self._wire.primaries():
-                info = node.info()
-                if (policy := info["maxmemory_policy"]) != "noeviction":
-                    found.append(f"may evict keys (maxmemory-policy {policy}); set noeviction")
-                if not info["aof_enabled"]:
-                    saves = node.config_get("save").get("save")
-                    loss = "all that was recorded since its last dump" if saves else "everything"
-                    found.append(f"has no {'append-only file' if saves else 'persistence'}, so a restart may "
-                                 f"lose {loss}; set appendonly yes")  # fmt: skip
-        return [f"Redis at {self.shown} {warning}" for warning in dict.fromkeys(found)]
+        return self._wire.warnings()
 
     def close(self) -> None:
         self._wire.client.close()
@@ -92,5 +78,5 @@ class RedisBackend(Backend):
         return Parts(
             bloom,
             RedisLedger(self._wire, bloom, store),
-            lambda kind: RedisIndex(self._wire.client, f"{store.key_prefix}{kind}:"),
+            lambda kind: RedisIndex(self._wire, f"{store.key_prefix}{kind}:"),
         )

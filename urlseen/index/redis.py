@@ -14,8 +14,6 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import redis
-
 from urlseen.index.base import WAIT_SECONDS, Index
 from urlseen.index.transaction import (
     MARK_MEMBERS,
@@ -27,6 +25,7 @@ from urlseen.index.transaction import (
     without_number,
 )
 from urlseen_bloom.errors import Unavailable
+from urlseen_bloom.redis.wire import Wire, command, script
 
 # How long a killed writer holds up the others. A live one renews it with each read.
 LEASE_MILLISECONDS = 5000
@@ -34,7 +33,6 @@ LEASE_MILLISECONDS = 5000
 _SHARDS = 256
 _FIELDS_PER_READ = 10_000
 _POLL_SECONDS = 0.004
-_ERRORS = (redis.RedisError, redis.exceptions.RedisClusterException)
 _MARK = struct.Struct("<Q")
 
 # In both scripts KEYS[1] is the lock and ARGV[1] its token; a row is named by a place in KEYS and a field.
@@ -59,32 +57,29 @@ return 1
 
 
 class RedisIndex(Index):
-    def __init__(self, client: "redis.Redis | redis.RedisCluster", prefix: str) -> None:
-        self._client = client
+    def __init__(self, wire: Wire, prefix: str) -> None:
+        self._wire = wire
         self._prefix = f"{prefix}{{{zlib.crc32(prefix.encode()):08x}}}:"
         # This process's threads queue here, and only one of them polls Redis.
         self._turn = threading.Lock()
 
     def close(self) -> None:
-        """Leave the client open: it is the caller's."""
+        """The connections belong to the wire."""
 
     @contextlib.contextmanager
     def _open(self, write: bool) -> Iterator[Tables]:
-        tables = _RedisTables(self._client, self._prefix)
-        try:
-            if write:
-                deadline = time.monotonic() + WAIT_SECONDS
-                with self._turn, tables.locked(deadline):
-                    yield tables
-            else:
+        tables = _RedisTables(self._wire, self._prefix)
+        if write:
+            deadline = time.monotonic() + WAIT_SECONDS
+            with self._turn, tables.locked(deadline):
                 yield tables
-        except _ERRORS as error:
-            raise Unavailable(f"Redis cannot serve the index now: {error}") from error
+        else:
+            yield tables
 
 
 class _RedisTables:
-    def __init__(self, client: Any, prefix: str) -> None:
-        self._client = client
+    def __init__(self, wire: Wire, prefix: str) -> None:
+        self._wire = wire
         self._prefix = prefix
         self._lock = prefix + "lock"
         self._token = secrets.token_hex(16)
@@ -93,13 +88,15 @@ class _RedisTables:
     def locked(self, deadline: float) -> Iterator[None]:
         """Hold the lock until `commit`, which frees it."""
         try:
-            while not self._client.set(self._lock, self._token, nx=True, px=LEASE_MILLISECONDS):
+            while not self._wire.call(
+                command("SET", self._lock, self._token, "NX", "PX", LEASE_MILLISECONDS)
+            ):
                 if time.monotonic() > deadline:
                     raise Unavailable("Other writers keep the index busy: try again.")
                 time.sleep(random.uniform(0, _POLL_SECONDS))
             yield
         except BaseException:
-            with contextlib.suppress(*_ERRORS):
+            with contextlib.suppress(Unavailable):
                 self._run(_COMMIT, [], [])
             raise
 
@@ -139,14 +136,13 @@ class _RedisTables:
             values += self._run(_READ, [LEASE_MILLISECONDS], zip(fields[start : start + _FIELDS_PER_READ]))
         return values
 
-    def _run(self, script: str, arguments: list[Any], rows: Iterable[tuple[bytes, ...]]) -> Any:
+    def _run(self, source: str, arguments: list[Any], rows: Iterable[tuple[bytes, ...]]) -> Any:
         places: dict[int, int] = {}
         for row in rows:
             arguments.append(places.setdefault(zlib.crc32(row[0]) % _SHARDS, len(places) + 2))
             arguments += row
         keys = [self._lock, *(f"{self._prefix}{shard}" for shard in places)]
-        # EVAL rather than EVALSHA: the scripts are short, and a promoted replica would not know them.
-        return self._client.eval(script, len(keys), *keys, self._token, *arguments)
+        return self._wire.call(script(source, keys, self._token, *arguments))
 
 
 def _field(table: Table, key: int | bytes) -> bytes:

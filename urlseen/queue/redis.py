@@ -15,6 +15,7 @@ from urlseen.receipts import Receipt, with_first_answer
 from urlseen_bloom.bloom import Bloom
 from urlseen_bloom.errors import UrlseenError
 from urlseen_bloom.redis.bitfields import Rider
+from urlseen_bloom.redis.confirmation import confirmed
 from urlseen_bloom.redis.layout import shard_of
 from urlseen_bloom.redis.store import RedisStore
 from urlseen_bloom.redis.wire import Command, Wire, command, lua, script
@@ -98,7 +99,8 @@ class RedisLedger(Ledger):
             if offer
             else _ReceiptJournal(self.wire, self.key_prefix, receipt)
         )
-        new = self._bloom.add(digests, journal)
+        with confirmed(self.wire):
+            new = self._bloom.add(digests, journal)
         return with_first_answer(new, journal.first_answer)
 
     def put(self, entries: Sequence[Entry]) -> None:

@@ -18,8 +18,10 @@ import hiredis
 import redis
 from redis import exceptions
 from redis.crc import key_slot
+from redis.sentinel import MasterNotFoundError
 
 from urlseen_bloom.errors import DataLost, InvalidInput, Unavailable, UrlseenError
+from urlseen_bloom.redis import abilities
 from urlseen_bloom.redis.address import Address
 
 log = logging.getLogger("urlseen")
@@ -29,6 +31,9 @@ REDIS_ERRORS = (exceptions.RedisError, exceptions.RedisClusterException, OSError
 _REDIRECT_SECONDS = 3.0
 _TRY_AGAIN_SECONDS = 1.0
 _REST_AFTER_TIMEOUT_SECONDS = 1.0
+_ASK_SENTINELS_SECONDS = 1.0
+_SENTINELS_DOWN_SECONDS = 30.0
+_DEMOTED = (exceptions.ReadOnlyError, exceptions.MasterDownError)
 _SEND_BYTES = 16 * 1024
 _pack: Callable[[tuple[Any, ...]], bytes] = hiredis.pack_command
 _ASKING = _pack(("ASKING",))
@@ -59,6 +64,10 @@ def command(name: str, key: str, *arguments: str | bytes | int | float) -> Comma
     return Command(key, _pack((name, key, *arguments)))
 
 
+def keyless(*words: str | int) -> Command:
+    return Command("", _pack(words))
+
+
 def script(source: str, keys: Sequence[str], *arguments: str | bytes | int | float) -> Command:
     return Command(keys[0], _pack(("EVALSHA", _sha1(source), len(keys), *keys, *arguments)), source)
 
@@ -72,7 +81,7 @@ def lua(package: str, name: str) -> str:
     return resources.files(package).joinpath(name).read_text()
 
 
-class _Pipe:
+class Pipe:
     """The commands bound for one node."""
 
     def __init__(self, node: redis.Redis) -> None:
@@ -120,7 +129,7 @@ class _Pipe:
         try:
             return self._connection.read_response()
         except exceptions.ResponseError as error:
-            self._is_demoted |= isinstance(error, exceptions.ReadOnlyError)
+            self._is_demoted |= isinstance(error, _DEMOTED)
             return error
         except REDIS_ERRORS as error:
             self._failure = InDoubt(error)
@@ -140,9 +149,11 @@ class Wire:
         self.address = Address(url)
         self.disturbances = 0
         """Rises with each new connection, failure or redirect: whenever Redis may have lost writes."""
-        self._rest_until = 0.0
-        with self.translated():
+        self._rest_until = self._ask_sentinels_at = 0.0
+        try:
             self.client = self.address.connect(self._on_connect)
+        except REDIS_ERRORS as error:
+            raise self._in_words(error) from error
 
     def attempt(self, commands: Iterable[Command], patient: bool = True) -> list[Any]:
         """Return each command's reply, or its exception. Only `InDoubt` leaves open whether it ran.
@@ -153,6 +164,8 @@ class Wire:
         if time.monotonic() < self._rest_until:
             # Otherwise every waiting request would sit out a time-out of its own, one after another.
             return [exceptions.TimeoutError("it has stopped answering") for _ in commands]
+        if self.address.primary_name and time.monotonic() > self._ask_sentinels_at:
+            self._ask_sentinels()
         sent: list[Command] = []
 
         def numbered() -> Iterator[tuple[int, Command, Any]]:
@@ -186,6 +199,18 @@ class Wire:
             return [self.client]
         return [self.client.get_redis_connection(node) for node in self.client.get_primaries()]  # type: ignore[no-untyped-call]
 
+    def warnings(self) -> list[str]:
+        """Return the ways in which this Redis, as it is set up, may lose data or refuse work."""
+        with self.translated():
+            found = [risk for node in self.primaries() for risk in abilities.risks(node, self.address)]
+        return [f"Redis at {self.address.shown} {risk}" for risk in dict.fromkeys(found)]
+
+    def reconsider(self, node: redis.Redis) -> None:
+        """Look for the primaries afresh, since this one may have been replaced without knowing it."""
+        self.disturbances += 1
+        node.connection_pool.disconnect(inuse_connections=False)
+        self._refresh_topology()
+
     @contextlib.contextmanager
     def translated(self) -> Iterator[None]:
         try:
@@ -194,15 +219,32 @@ class Wire:
             raise self.explain(error) from error
 
     def explain(self, error: Exception) -> UrlseenError:
-        where, cause = f"Redis at {self.address.shown}", error.__cause__ or error
         if "URLSEEN_LOST" in str(error):
             what = "queue" if "URLSEEN_LOST queue" in str(error) else "filter"
             return self.lost(f"part of the {what}")
+        if type(error) in (exceptions.ResponseError, exceptions.NoPermissionError):
+            with contextlib.suppress(*REDIS_ERRORS):
+                for node in self.primaries():
+                    if lack := abilities.lack(node, self.address):
+                        return Unavailable(f"Redis at {self.address.shown} {lack}")
+        return self._in_words(error)
+
+    def _in_words(self, error: Exception) -> UrlseenError:
+        where, causes = f"Redis at {self.address.shown}", list(_causes(error))
+        if isinstance(error, MasterNotFoundError):  # Its own words may quote a password.
+            return Unavailable(
+                f"{where} has no primary now; if that lasts, check its name, the Sentinels' addresses, "
+                "and sentinel_password"
+            )
+        if isinstance(error, _DEMOTED):
+            return Unavailable(f"{where} is a replica now; try again, or give the primary's address")
+        if refusal := next((x for x in causes if isinstance(x, exceptions.NoPermissionError)), None):
+            return Unavailable(f"{where} needs more in this user's ACL: {refusal}")
         if isinstance(error, exceptions.OutOfMemoryError):
             return Unavailable(f"{where} is full; raise its maxmemory, or free some", code="store_full")
         if isinstance(error, exceptions.AskError) and not self.address.is_cluster:
             return InvalidInput(f"{where} is a node of a Cluster; start the address with redis+cluster://")
-        if isinstance(cause, exceptions.AuthenticationError):
+        if any(isinstance(x, exceptions.AuthenticationError) for x in causes):
             return Unavailable(f"{where} refused the user name or password; correct them in the address")
         return Unavailable(f"{where} cannot serve: {str(error).rstrip('.')}")
 
@@ -232,24 +274,33 @@ class Wire:
                 again.append(number)
         return again
 
+    def _ask_sentinels(self) -> None:
+        # After a failover that an operator asked for, the old primary goes on taking writes for some seconds.
+        self._ask_sentinels_at = time.monotonic() + _SENTINELS_DOWN_SECONDS
+        with contextlib.suppress(*REDIS_ERRORS):
+            pool: Any = self.primaries()[0].connection_pool
+            pool.get_master_address()  # This closes the connections to any other.
+            self._ask_sentinels_at = time.monotonic() + _ASK_SENTINELS_SECONDS
+
     def _on_connect(self, connection: Any) -> None:
         self.disturbances += 1
+        self._ask_sentinels_at = min(self._ask_sentinels_at, time.monotonic() + _ASK_SENTINELS_SECONDS)
         connection.scripts_sent = set()
         if not self.address.is_cluster:  # The Cluster client has done this itself.
             connection.on_connect()
 
     def _exchange(self, commands: Iterable[tuple[int, Command, Any]]) -> dict[int, Any]:
-        pipes: dict[int, _Pipe] = {}
+        pipes: dict[int, Pipe] = {}
         replies: dict[int, Any] = {}
         try:
             for number, each, redirect in commands:
                 try:
-                    node = self._node(each.key, redirect)
+                    node = self.node_of(each.key, redirect)
                 except REDIS_ERRORS as error:
                     replies[number] = error
                     continue
                 if id(node) not in pipes:
-                    pipes[id(node)] = _Pipe(node)
+                    pipes[id(node)] = Pipe(node)
                 pipes[id(node)].add(number, each, type(redirect) is exceptions.AskError)
             for pipe in pipes.values():
                 pipe.send()
@@ -262,7 +313,7 @@ class Wire:
             self._learn_from(failures)
         return replies
 
-    def _node(self, key: str, redirect: Any) -> redis.Redis:
+    def node_of(self, key: str, redirect: Any = None) -> redis.Redis:
         if isinstance(self.client, redis.Redis):
             return self.client
         nodes = self.client.nodes_manager
@@ -297,3 +348,9 @@ class Wire:
                         "Redis at %s is no longer a primary; URLs recorded there last may count as new again",
                         name,
                     )
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
