@@ -1,9 +1,12 @@
 """A batch of URLs or opaque keys, made ready for a filter, and its answers put back in order."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+from msgspec import Raw, json
 
 from urlseen.rules import OPAQUE, UrlRules
+from urlseen.texts import Texts, write_json
 from urlseen_bloom import kernel
 from urlseen_bloom.errors import InvalidInput
 from urlseen_bloom.flags import as_bools
@@ -16,28 +19,21 @@ class Batch:
 
     __slots__ = ("_urls", "digests", "errors", "keys")
 
-    def __init__(self, scheme: str, rules: UrlRules, urls: list[str] | None, keys: list[Any] | None) -> None:
-        self.keys: list[str]
+    def __init__(
+        self, scheme: str, rules: UrlRules, urls: Sequence[str] | None, keys: Sequence[Any] | None
+    ) -> None:
+        self.keys: Sequence[str]
         self.errors: dict[int, InvalidInput]
-        if keys is None:
-            self.keys, self.errors = rules.keys(urls or [])
-        elif urls is None:
-            self.keys, self.errors = OPAQUE.keys(keys)
+        if urls is not None and keys is not None:
+            self.keys, self.errors = _decided_by_keys(rules, urls, keys)
         else:
-            self._decide_by_keys(rules, urls, keys)
-        self.digests = kernel.digest(scheme, self.keys)
-        self._urls = self.valid(urls or [])
-
-    def _decide_by_keys(self, rules: UrlRules, urls: list[str], keys: list[str | None]) -> None:
-        if len(keys) != len(urls):
-            raise InvalidInput(f"there are {len(urls)} urls and {len(keys)} keys; give one key for each URL")
-        self.keys, self.errors = [], {}
-        for index, (url, key) in enumerate(zip(urls, keys, strict=True)):
-            try:
-                OPAQUE.key(url)  # Any scheme will do beside a key, but the URL must be fit to store.
-                self.keys.append(rules.key(url) if key is None else OPAQUE.key(key))
-            except InvalidInput as error:
-                self.errors[index] = error
+            rules, items = (rules, urls or []) if keys is None else (OPAQUE, keys)
+            self.keys, self.errors = rules.keys_within(items) if type(items) is Texts else rules.keys(items)
+        if type(self.keys) is Texts:
+            self.digests = kernel.digest_within(scheme, self.keys.text, self.keys.spans)
+        else:
+            self.digests = kernel.digest(scheme, self.keys)
+        self._urls = self.valid(urls) if urls else []
 
     @property
     def valid_count(self) -> int:
@@ -53,7 +49,11 @@ class Batch:
 
     def valid(self, items: Sequence[Item]) -> Sequence[Item]:
         """Return those of `items`, one for each of the batch's, that belong to valid ones."""
-        return [x for index, x in enumerate(items) if index not in self.errors] if self.errors else items
+        if not self.errors:
+            return items
+        if isinstance(items, Texts):
+            return cast(Sequence[Item], items.without(self.errors))
+        return [item for index, item in enumerate(items) if index not in self.errors]
 
     def in_order(self, answers: Sequence[Item]) -> list[Item | None]:
         """Return the answers about the valid items, with None in the places of the others."""
@@ -64,3 +64,27 @@ class Batch:
 
     def answers(self, flags: bytes) -> list[bool | None]:
         return self.in_order(as_bools(flags))
+
+    def answers_in_json(self, flags: bytes) -> Raw:
+        return Raw(json.encode(self.answers(flags)) if self.errors else write_json(flags))
+
+
+def _decided_by_keys(
+    rules: UrlRules, urls: Sequence[str], keys: Sequence[str | None]
+) -> tuple[list[str], dict[int, InvalidInput]]:
+    """Take each URL's key if it has one, and else what the rules make of it."""
+    if len(keys) != len(urls):
+        raise InvalidInput(f"there are {len(urls)} urls and {len(keys)} keys; give one key for each URL")
+    # Any scheme will do beside a key, but the URL must be fit to store.
+    _, errors = OPAQUE.keys_within(urls) if type(urls) is Texts else OPAQUE.keys(urls)
+    decided: list[Any] = list(keys)
+    if keyless := [index for index, key in enumerate(decided) if key is None and index not in errors]:
+        made, refused = rules.keys([urls[index] for index in keyless])
+        errors |= {keyless[place]: error for place, error in refused.items()}
+        for index, key in zip((x for x in keyless if x not in errors), made, strict=True):
+            decided[index] = key
+    # Only the given keys are held to the limit: the rules may make a longer one of a URL within it.
+    errors = OPAQUE.keys(["-" if key is None else key for key in keys])[1] | errors
+    if errors:
+        decided = [key for index, key in enumerate(decided) if index not in errors]
+    return decided, dict(sorted(errors.items()))

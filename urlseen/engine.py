@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -63,7 +63,7 @@ class Engine:
         if options.get("max_attempts") not in (None, self._max_attempts()):
             self.bloom.relabel(max_attempts=wanted.max_attempts)
 
-    def batch(self, urls: list[str] | None, keys: list[Any] | None = None) -> Batch:
+    def batch(self, urls: Sequence[str] | None, keys: Sequence[Any] | None = None) -> Batch:
         return Batch(self.settings.hash, self._rules, urls, keys)
 
     def add(self, batch: Batch, receipt: Receipt | None = None, offer: Offer | None = None) -> bytes:

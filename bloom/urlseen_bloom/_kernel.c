@@ -7,6 +7,7 @@
 #include "murmur3.h"
 #include "probe.h"
 #include "repeats.h"
+#include "spans.h"
 
 /* Getting the GIL back from a busy thread takes 5 ms, far longer than a smaller batch does. */
 enum { KEYS_WORTH_RELEASING_GIL = 2048 };
@@ -56,39 +57,56 @@ static bool check_layer(const Py_buffer *buffer, bool counting) {
     return whole || refuse("a layer must be one or more whole blocks");
 }
 
-static PyObject *digest_tuple(VectorPath path, bool murmur, PyObject *tuple) {
-    size_t count = PyTuple_Size(tuple), read = 0;
-    Key *keys = PyMem_New(Key, count);
-    if (!keys) return PyErr_NoMemory();
-    while (read < count && read_key(PyTuple_GetItem(tuple, read), &keys[read])) read++;
-    PyObject *result = read == count ? PyBytes_FromStringAndSize(NULL, count * sizeof(Digest)) : NULL;
-    if (result) {
-        Digest *digests = (Digest *)PyBytes_AsString(result);
-        PyThreadState *thread = release_gil_for(count);
-        if (murmur) {
-            digest_murmur3(keys, count, digests);
-        } else {
-            digest_md5_sha1(path, keys, count, digests);
-        }
-        regain_gil(thread);
+static PyObject *digest_keys(PyObject *module, const char *scheme, const Key *keys, size_t count) {
+    bool murmur = strcmp(scheme, "murmur3") == 0;
+    if (!murmur && strcmp(scheme, "md5-sha1") != 0) {
+        return PyErr_Format(PyExc_ValueError, "unknown hash scheme");
     }
-    PyMem_Free(keys);
+    PyObject *result = PyBytes_FromStringAndSize(NULL, count * sizeof(Digest));
+    if (!result) return NULL;
+    Digest *digests = (Digest *)PyBytes_AsString(result);
+    VectorPath path = ((State *)PyModule_GetState(module))->path;
+    PyThreadState *thread = release_gil_for(count);
+    if (murmur) {
+        digest_murmur3(keys, count, digests);
+    } else {
+        digest_md5_sha1(path, keys, count, digests);
+    }
+    regain_gil(thread);
     return result;
 }
 
 static PyObject *py_digest(PyObject *module, PyObject *arguments) {
     const char *scheme;
-    PyObject *keys;
-    if (!PyArg_ParseTuple(arguments, "sO", &scheme, &keys)) return NULL;
-    bool murmur = strcmp(scheme, "murmur3") == 0;
-    if (!murmur && strcmp(scheme, "md5-sha1") != 0) {
-        return PyErr_Format(PyExc_ValueError, "unknown hash scheme");
-    }
+    PyObject *sequence;
+    if (!PyArg_ParseTuple(arguments, "sO", &scheme, &sequence)) return NULL;
     /* The tuple keeps the keys alive if another thread empties the list while the GIL is released. */
-    PyObject *tuple = PySequence_Tuple(keys);
+    PyObject *tuple = PySequence_Tuple(sequence);
     if (!tuple) return NULL;
-    PyObject *result = digest_tuple(((State *)PyModule_GetState(module))->path, murmur, tuple);
+    size_t count = PyTuple_Size(tuple), read = 0;
+    Key *keys = PyMem_New(Key, count);
+    while (keys && read < count && read_key(PyTuple_GetItem(tuple, read), &keys[read])) read++;
+    PyObject *result = keys ? NULL : PyErr_NoMemory();
+    if (keys && read == count) result = digest_keys(module, scheme, keys, count);
+    PyMem_Free(keys);
     Py_DECREF(tuple);
+    return result;
+}
+
+static PyObject *py_digest_within(PyObject *module, PyObject *arguments) {
+    const char *scheme;
+    PyObject *text, *spans;
+    Strings given;
+    if (!PyArg_ParseTuple(arguments, "sSS", &scheme, &text, &spans)) return NULL;
+    if (!open_strings(text, spans, &given)) return NULL;
+    Key *keys = PyMem_New(Key, given.count);
+    if (!keys) return PyErr_NoMemory();
+    for (size_t i = 0; i < given.count; i++) {
+        Span span = given.spans[i];
+        keys[i] = (Key){(const uint8_t *)given.text + span.start, span.end - span.start};
+    }
+    PyObject *result = digest_keys(module, scheme, keys, given.count);
+    PyMem_Free(keys);
     return result;
 }
 
@@ -214,6 +232,7 @@ static int set_up(PyObject *module) {
 
 static PyMethodDef functions[] = {
     {"digest", py_digest, METH_VARARGS, NULL},
+    {"digest_within", py_digest_within, METH_VARARGS, NULL},
     {"find_new", py_find_new, METH_VARARGS, NULL},
     {"insert", py_insert, METH_VARARGS, NULL},
     {"remove", py_remove, METH_VARARGS, NULL},

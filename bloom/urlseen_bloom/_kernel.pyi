@@ -1,3 +1,3 @@
-from urlseen_bloom.twin import NAME, VECTORS, digest, find_new, insert, remove
+from urlseen_bloom.twin import NAME, VECTORS, digest, digest_within, find_new, insert, remove
 
-__all__ = ["NAME", "VECTORS", "digest", "find_new", "insert", "remove"]
+__all__ = ["NAME", "VECTORS", "digest", "digest_within", "find_new", "insert", "remove"]

@@ -17,6 +17,7 @@ __all__ = [
     "SCHEMES",
     "VECTORS",
     "digest",
+    "digest_within",
     "find_new",
     "insert",
     "load",
@@ -42,6 +43,7 @@ else:
 NAME = _chosen.NAME
 VECTORS = _chosen.VECTORS
 digest = _chosen.digest
+digest_within = _chosen.digest_within
 find_new = _chosen.find_new
 insert = _chosen.insert
 remove = _chosen.remove

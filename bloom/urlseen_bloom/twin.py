@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import mmh3
 from bitarray import bitarray
 
-from urlseen_bloom.layout import BLOCK_CELLS, DIGEST
+from urlseen_bloom.layout import BLOCK_CELLS, DIGEST, SPAN
 
 Bytes = bytes | bytearray | memoryview
 Layer = bytearray | memoryview | mmap.mmap
@@ -48,6 +48,11 @@ def digest(scheme: str, keys: Sequence[str | bytes], /) -> bytes:
         raise ValueError("unknown hash scheme")
     hash_key = _SCHEMES[scheme]
     return b"".join([hash_key(key.encode() if isinstance(key, str) else key) for key in keys])
+
+
+def digest_within(scheme: str, text: bytes, spans: bytes, /) -> bytes:
+    """Return the digests of the keys that lie in `text` at these spans."""
+    return digest(scheme, [text[start:end] for start, end in SPAN.iter_unpack(spans)])
 
 
 def _split(digests: Bytes) -> Iterator[tuple[int, ...]]:

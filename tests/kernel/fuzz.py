@@ -4,12 +4,15 @@ import importlib.util
 import json
 import os
 import random
+import re
 from pathlib import Path
 
 import click
 
+from tests.kernel import fuzz_texts
 from urlseen import InvalidInput
 from urlseen.rules import UrlRules
+from urlseen.texts import Texts
 from urlseen_bloom import twin
 from urlseen_bloom.layout import DIGEST, SCHEMES
 
@@ -36,6 +39,7 @@ TRAPS = r"""
     [ ] ^ ` { | } ~ @ * $ < > "
 """.split()  # noqa: SIM905
 TRAPS += [" ", "\t", "\n", "\r", "\0", "\x7f", "\x85", "\ud800"]
+SURROGATE = re.compile("[\ud800-\udfff]")
 DROP_LISTS = [(), ("sid", "utm_*"), ("a", "f[x]", "é*"), ("a:b", "a%20b"), ("a+b", "a%3ab", "%2*"), ("*",)]
 
 
@@ -85,6 +89,13 @@ def compare_keys(plain, urls, drop_params=()):
                 expected = error
             assert keys[index] == expected, (profile, drop_params, urls[index], keys[index], expected)
             finished += profile != "none"
+        encodable = [index for index, url in enumerate(urls) if not SURROGATE.search(url)]
+        packed = fuzz_texts.pack([urls[index].encode() for index in encodable])
+        *within, left = plain.keys_within(*packed, *rules._plain_settings)
+        within, left, doubtful = Texts(*within), set(left), set(doubtful)
+        for place, index in enumerate(encodable):
+            assert (place in left) == (index in doubtful), urls[index]
+            assert within[place] == ("" if place in left else keys[index]), urls[index]
     return finished
 
 
@@ -94,6 +105,12 @@ def compare_digests(kernel, rng):
     keys = [key.decode("latin-1") if rng.random() < 0.2 else key for key in keys]
     for scheme in SCHEMES:
         assert kernel.digest(scheme, keys) == twin.digest(scheme, keys), (scheme, keys)
+        packed = fuzz_texts.pack([key.encode() if isinstance(key, str) else key for key in keys])
+        assert (
+            kernel.digest_within(scheme, *packed)
+            == twin.digest_within(scheme, *packed)
+            == kernel.digest(scheme, keys)
+        )
 
 
 def random_digest(rng):
@@ -132,21 +149,24 @@ def read_corpus(path):
 @click.command()
 @click.argument("kernel_file")
 @click.argument("plain_file")
+@click.argument("texts_file")
 @click.option("--seed", default=0)
 @click.option("--rounds", default=10, help="Each has 1,000 URLs and a batch for each vector path.")
 @click.option(
     "--corpus", type=Path, multiple=True, help="URLs to try and mutate: lines, or urltestdata.json."
 )
-def main(kernel_file, plain_file, seed, rounds, corpus):
-    """Compare two built extensions with their twins."""
+def main(kernel_file, plain_file, texts_file, seed, rounds, corpus):
+    """Compare three built extensions with their twins."""
     rng = random.Random(seed)
     plain = load("_plain", plain_file)
+    texts = load("_texts", texts_file)
     kernels = []
     for path in VECTOR_PATHS:
         os.environ["URLSEEN_VECTORS"] = path
         kernels.append(load("_kernel", kernel_file))
     samples = [url for path in corpus for url in read_corpus(path)]
     finished = compare_keys(plain, edge_urls() + samples)
+    arrays = 0
     for _ in range(rounds):
         urls = [random_url(rng) for _ in range(600)]
         urls += [mutate(rng, url) for url in rng.choices(urls, k=200) + rng.choices(samples or urls, k=200)]
@@ -154,7 +174,9 @@ def main(kernel_file, plain_file, seed, rounds, corpus):
         for kernel in kernels:
             compare_digests(kernel, rng)
         compare_probes(kernels[0], rng)
-    print(f"{finished} keys from C and the paths {', '.join(kernel.VECTORS for kernel in kernels)} agree")
+        arrays += fuzz_texts.compare(texts, rng)
+    paths = ", ".join(kernel.VECTORS for kernel in kernels)
+    print(f"{finished} keys and {arrays} JSON arrays from C, and the paths {paths}, agree")
 
 
 if __name__ == "__main__":

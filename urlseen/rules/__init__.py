@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from urlseen.limits import MAX_URL_BYTES
 from urlseen.rules import aggressive, standard
 from urlseen.rules.params import DroppedParams
+from urlseen.texts import Texts
 from urlseen_bloom import kernel
 from urlseen_bloom.errors import InvalidInput, TooLarge
 
@@ -39,7 +40,7 @@ class UrlRules:
             MAX_URL_BYTES,
         )
 
-    def keys(self, urls: list[str]) -> tuple[list[str], dict[int, InvalidInput]]:
+    def keys(self, urls: Sequence[str]) -> tuple[list[str], dict[int, InvalidInput]]:
         """Return the keys of the valid URLs in order, and the errors of the others by index."""
         keys, doubtful = plain.keys(urls, *self._plain_settings)
         errors: dict[int, InvalidInput] = {}
@@ -52,6 +53,16 @@ class UrlRules:
         if errors:
             keys = [key for index, key in enumerate(keys) if index not in errors]
         return keys, errors
+
+    def keys_within(self, urls: Texts) -> tuple[Texts, dict[int, InvalidInput]]:
+        """Answer as `keys` does, making no string for a plain URL."""
+        text, spans, doubtful = plain.keys_within(urls.text, urls.spans, *self._plain_settings)
+        if not doubtful:
+            return Texts(text, spans), {}
+        parsed, errors = self.keys([urls[index] for index in doubtful])
+        errors = {doubtful[place]: error for place, error in errors.items()}
+        keys = Texts(text, spans).replaced([index for index in doubtful if index not in errors], parsed)
+        return keys.without(errors), errors
 
     def key(self, url: str) -> str:
         """Return the key of one URL, or raise InvalidInput."""

@@ -1,3 +1,3 @@
-from urlseen.rules.plain_twin import keys
+from urlseen.rules.plain_twin import keys, keys_within
 
-__all__ = ["keys"]
+__all__ = ["keys", "keys_within"]

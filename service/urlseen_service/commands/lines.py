@@ -1,7 +1,6 @@
 """`urlseen new` and `urlseen check`: filters for a pipe."""
 
 import functools
-import itertools
 import os
 import select
 import stat
@@ -13,6 +12,7 @@ import click
 from urlseen.batch import Batch
 from urlseen.engine import Engine
 from urlseen.settings import Options
+from urlseen.texts import join_lines
 from urlseen_bloom.flags import flagged, opposite
 from urlseen_service import options, url_lists
 
@@ -53,7 +53,7 @@ def check(files: Sequence[str], column: str | None, store: str, name: str, seen:
     with options.opened(store, name) as engine:
         for lines, batch in valid_batches(engine, files, column):
             flags = engine.check(batch)
-            _write(_text(lines, opposite(flags) if seen else flags))
+            _write(join_lines(lines, opposite(flags) if seen else flags))
 
 
 def _print_and_record(engine: Engine, lines: Sequence[str], batch: Batch) -> None:
@@ -66,7 +66,7 @@ def _print_and_record(engine: Engine, lines: Sequence[str], batch: Batch) -> Non
 
 def _print_what_fits(lines: Sequence[str], flags: bytes) -> int:
     """Print flagged lines until the output would block. Return how many of all lines that covers."""
-    text = _text(lines, flags)
+    text = join_lines(lines, flags)
     if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
         _write(text)
         return len(lines)
@@ -77,10 +77,6 @@ def _print_what_fits(lines: Sequence[str], flags: bytes) -> int:
         _write(text[start:end])
         start = end
     return len(lines) if start == len(text) else flagged(flags)[text.count(b"\n", 0, start)]
-
-
-def _text(lines: Sequence[str], flags: bytes) -> bytes:
-    return "\n".join([*itertools.compress(lines, flags), ""]).encode()
 
 
 def _write(text: bytes) -> None:
