@@ -22,7 +22,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.filter }} may not grow, and will soon refuse new URLs."}
       - alert: UrlseenOutgrown
-        expr: urlseen_count > 30 * urlseen_capacity
+        expr: urlseen_recorded_urls > 30 * urlseen_capacity
         labels: {severity: info}
         annotations: {summary: "{{ $labels.filter }} is far past its capacity. Each added layer slows it."}
       - alert: UrlseenErrorRate
@@ -30,9 +30,11 @@ groups:
         labels: {severity: page}
         annotations: {summary: "{{ $labels.filter }} is past its promised error rate."}
       - alert: UrlseenQueueStuck
-        expr: urlseen_queue_pending > 0 and max_over_time(urlseen_queue_claimed[30m]) == 0 and urlseen_queue_oldest_seconds > 1800
+        expr: >
+          urlseen_queue_pending > 0 and urlseen_queue_oldest_seconds > 1800
+          and max_over_time(urlseen_queue_claimed[30m]) == 0 and increase(urlseen_queue_done_total[30m]) == 0
         labels: {severity: warning}
-        annotations: {summary: "URLs wait in {{ $labels.filter }} and no worker claims them."}
+        annotations: {summary: "URLs wait in {{ $labels.filter }} and no worker claims them. GET /hosts shows any that rest."}
       - alert: UrlseenUrlsFailing
         expr: delta(urlseen_queue_failed[1h]) > 100
         labels: {severity: warning}
@@ -43,7 +45,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.filter }} has not been synced to disk for five minutes."}
       - alert: UrlseenSnapshotOld
-        expr: urlseen_snapshot_age_seconds > 2 * 86400 or (urlseen_count > 0 unless urlseen_snapshot_age_seconds)
+        expr: urlseen_snapshot_age_seconds > 2 * 86400 or (urlseen_recorded_urls > 0 unless urlseen_snapshot_age_seconds)
         for: 1d
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.filter }} has no recent snapshot."}

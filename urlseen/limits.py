@@ -3,6 +3,8 @@
 MAX_URL_BYTES = 64 * 1024
 MAX_BATCH = 100_000
 MAX_BODY_BYTES = 32 * 1024 * 1024
+# JSON values, or lines. Each becomes an object many times its size.
+MAX_BODY_VALUES = 2_000_000
 MAX_PAYLOAD_BYTES = 1024 * 1024
 MAX_PAYLOAD_DEPTH = 100
 MAX_CLAIMS = 10_000

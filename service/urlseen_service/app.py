@@ -8,9 +8,10 @@ from typing import Any
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from urlseen_service import openapi
+from urlseen_service import openapi, status_page
 from urlseen_service.access import Access
 from urlseen_service.failures import Refusal, failure_response
+from urlseen_service.room import ROOM, Room
 from urlseen_service.routes import filters, monitoring, pages, queue, records, seen
 from urlseen_service.routing import Call, Route, Service
 
@@ -33,6 +34,7 @@ class InFlight:
 
     def __init__(self) -> None:
         self._count = 0
+        self.room = Room()
 
     def counted(self, handler: Handler) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
@@ -41,6 +43,7 @@ class InFlight:
                 return await handler(request)
             finally:
                 self._count -= 1
+                self.room.leave(request)
 
         return handle
 
@@ -54,10 +57,17 @@ class InFlight:
 
 def make_app(service: Service, in_flight: InFlight) -> web.Application:
     app, access = web.Application(), Access(service.config)
+    app[ROOM] = in_flight.room
+    allowed: dict[str, list[str]] = {}
     for route in all_routes():
-        app.router.add_route(route.method, route.path, in_flight.counted(route.bind(service, access)))
-    for path in dict.fromkeys(route.path for route in all_routes()):
-        methods = ", ".join(route.method for route in all_routes() if route.path == path)
+        handler = in_flight.counted(route.bind(service, access))
+        if route.path == "/":
+            handler = status_page.with_sign_in(handler)
+        for method in ("GET", "HEAD") if route.method == "GET" else (route.method,):
+            app.router.add_route(method, route.path, handler)
+            allowed.setdefault(route.path, []).append(method)
+    for path, names in allowed.items():
+        methods = ", ".join(names)
         wrong_method = Refusal(405, "wrong_method", f"{path} takes {methods}", {"Allow": methods})
         app.router.add_route("*", path, functools.partial(_refuse, wrong_method))
     unknown = Refusal(404, "unknown_route", "there is no such route; /openapi.json lists them")

@@ -1,4 +1,4 @@
-"""Reading and decoding a request's body, within limits of size and time."""
+"""Reading and decoding a request's body, within limits of size, time and memory."""
 
 import asyncio
 import gzip
@@ -13,10 +13,12 @@ from aiohttp.http import HttpProcessingError
 
 from urlseen import InvalidInput, TooLarge, limits
 from urlseen_service.failures import Refusal
+from urlseen_service.room import FREE_BYTES, ROOM
 
 STALL_SECONDS = 5
 BODY_SECONDS = 120
 _JOINED_WITHOUT_GIL = 1024 * 1024
+_COUNTED_AT_ONCE = 256 * 1024
 
 Body = TypeVar("Body")
 
@@ -26,14 +28,26 @@ async def read(request: web.Request) -> bytes:
     # Most bodies are whole by the time their handler starts, and need no timer.
     raw = content.read_nowait() if content.is_eof() and not content.exception() else await _stream(request)
     encoding = request.headers.get(hdrs.CONTENT_ENCODING)
-    if encoding is None or encoding.lower() == "identity":
+    if encoding is None and len(raw) <= FREE_BYTES:
         return raw
-    if encoding.lower() != "gzip":
+    room, encoding = request.app[ROOM], (encoding or "identity").lower()
+    if encoding == "gzip":
+        async with room.inflating:
+            raw = await asyncio.to_thread(_inflate, raw)
+    elif encoding != "identity":
         raise Refusal(415, "unsupported_encoding", "a body is plain, or has Content-Encoding: gzip")
-    return await asyncio.to_thread(_inflate, raw)
+    room.receive(request, len(raw))
+    await room.admit(request)
+    return raw
 
 
 def decode(raw: bytes, kind: type[Body]) -> Body:
+    if len(raw) > limits.MAX_BODY_VALUES and _has_too_many_values(raw):
+        raise TooLarge(
+            f"a body may hold {limits.MAX_BODY_VALUES:,} JSON values, those in payloads included; "
+            "send smaller batches",
+            "too_many_values",
+        )
     try:
         try:
             body: Body = msgspec.json.decode(raw or b"{}", type=kind)
@@ -53,6 +67,28 @@ def decode(raw: bytes, kind: type[Body]) -> Body:
     return body
 
 
+def _has_too_many_values(raw: bytes) -> bool:
+    """Count without decoding: outside strings, a comma or an opening bracket comes before each value."""
+    if _marks(raw) <= limits.MAX_BODY_VALUES:
+        return False
+    if not json.detect_encoding(raw).startswith("utf-8"):
+        return True  # In UTF-16 the byte of a quote may be half of another character.
+    raw = raw.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = quotes = 0
+    for start in range(0, len(raw), _COUNTED_AT_ONCE):
+        parts = raw[start : start + _COUNTED_AT_ONCE].split(b'"')
+        marks += _marks(b"".join(parts[quotes % 2 :: 2]))
+        quotes += len(parts) - 1
+        # A value has at most four quotes, with its name.
+        if max(marks, quotes // 4) > limits.MAX_BODY_VALUES:
+            return True
+    return False
+
+
+def _marks(text: bytes) -> int:
+    return sum(map(text.count, b",[{"))
+
+
 def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a number")
 
@@ -66,6 +102,7 @@ async def _stream(request: web.Request) -> bytes:
             while piece := await request.content.readany():
                 pieces.append(piece)
                 _require_small(size := size + len(piece))
+                request.app[ROOM].receive(request, size)
                 if not request.content.is_eof():
                     timer.reschedule(min(loop.time() + STALL_SECONDS, deadline))
     except TimeoutError:

@@ -16,6 +16,7 @@ class Config:
     port: int
     workers: int
     token: str | None
+    worker_token: str | None
     no_token: bool
     allow_hosts: tuple[str, ...]
     snapshot_dir: Path

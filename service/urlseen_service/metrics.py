@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Histogram, multiprocess
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from urlseen import Stats
@@ -28,7 +28,10 @@ def _age(moment: float | None) -> float | None:
 
 
 _GAUGES: dict[str, tuple[str, Callable[[Stats], float | None]]] = {
-    "count": ("URLs recorded.", lambda x: x.count),
+    "recorded_urls": ("URLs recorded.", lambda x: x.count),
+    "count": ("The older name of urlseen_recorded_urls.", lambda x: x.count),
+    "kept_pages": ("Pages kept to be compared with.", lambda x: x.pages),
+    "kept_records": ("Records kept to be compared with.", lambda x: x.records),
     "capacity": ("URLs that the filter was sized for.", lambda x: x.capacity),
     "fill_ratio": ("How full the present layers are.", lambda x: x.fill),
     "grows": ("1 if the filter adds a layer when it is full.", lambda x: x.grow),
@@ -39,7 +42,15 @@ _GAUGES: dict[str, tuple[str, Callable[[Stats], float | None]]] = {
     "queue_pending": ("URLs waiting for a worker.", lambda x: x.queue.pending),
     "queue_claimed": ("URLs with a worker.", lambda x: x.queue.claimed),
     "queue_failed": ("URLs parked as failed.", lambda x: x.queue.failed),
-    "queue_oldest_seconds": ("Age of the oldest unfinished URL.", lambda x: x.queue.oldest_seconds or 0),
+    "queue_scheduled": (
+        "URLs that are finished, and wait for their next visit.",
+        lambda x: x.queue.scheduled,
+    ),
+    "queue_held": ("URLs of hosts that are paused or over their budget.", lambda x: x.queue.held),
+    "queue_oldest_seconds": (
+        "Time since the oldest unfinished URL came due.",
+        lambda x: x.queue.oldest_seconds or 0,
+    ),
     "sync_age_seconds": ("Time since the filter file was synced.", lambda x: _age(x.last_sync)),
     "snapshot_age_seconds": ("Time since the last snapshot began.", lambda x: _age(x.last_snapshot)),
 }
@@ -64,11 +75,15 @@ class _Filters(Collector):
     def __init__(self, stats: list[Stats], broken: Iterable[str]) -> None:
         self._stats, self._broken = stats, broken
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
         up = GaugeMetricFamily("urlseen_up", "1 if the filter can be read.", labels=["filter"])
         for name, value in ({x.name: 1 for x in self._stats} | dict.fromkeys(self._broken, 0)).items():
             up.add_metric([name], value)
         yield up
+        done = CounterMetricFamily("urlseen_queue_done", "Visits finished.", labels=["filter"])
+        for stats in self._stats:
+            done.add_metric([stats.name], stats.queue.done)
+        yield done
         for name, (meaning, read) in _GAUGES.items():
             family = GaugeMetricFamily(f"urlseen_{name}", meaning, labels=["filter"])
             for stats in self._stats:

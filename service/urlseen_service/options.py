@@ -66,7 +66,7 @@ store = flag(
     default=DEFAULT_STORE,
     show_default=True,
     metavar="STORE",
-    help="A folder, `memory`, or a redis://, rediss:// or redis+cluster:// address.",
+    help="A folder, `memory`, or a redis://, rediss://, redis+cluster:// or redis+sentinel:// address.",
 )
 name = click.option(
     "--filter", "name", default=DEFAULT_NAME, show_default=True, metavar="NAME", help="The filter's name."

@@ -45,6 +45,11 @@ def serve(config: Config) -> None:
 
 
 def _check(config: Config) -> None:
+    token, worker_token = ((x or "").strip() for x in (config.token, config.worker_token))
+    if (config.token and not token) or (config.worker_token and not worker_token):
+        raise InvalidInput("a token is blank; give it some characters, or leave it out")
+    if worker_token and token in ("", worker_token):
+        raise InvalidInput("--worker-token limits nobody unless --token is set too, to another secret")
     if not (is_loopback(config.host) or config.token or config.no_token):
         raise InvalidInput(
             f"anyone who can reach {config.host or 'this machine'} could read and change the filters; "

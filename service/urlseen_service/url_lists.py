@@ -25,9 +25,12 @@ _QUOTED_CELL = re.compile(r'^"(.*)"$', re.M)
 
 def parse(raw: bytes) -> list[str]:
     """Return the lines of a whole list that are neither blank nor its header."""
-    return list(
-        filter(str.strip, _Column("the body").lines(_with_line_feeds(raw.removeprefix(codecs.BOM_UTF8))))
-    )
+    text = _with_line_feeds(raw.removeprefix(codecs.BOM_UTF8))
+    if len(text) > limits.MAX_BODY_VALUES and text.count(b"\n") > limits.MAX_BODY_VALUES:
+        raise TooLarge(
+            f"a body may have {limits.MAX_BODY_VALUES:,} lines, and {limits.MAX_BATCH:,} URLs; split it"
+        )
+    return list(filter(str.strip, _Column("the body").lines(text)))
 
 
 def read_urls(*paths: str, column: str | None = None) -> Iterator[str]:

@@ -1,11 +1,11 @@
 """No fault between us and Redis turns "new" into "seen", and none is silent."""
 
 import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.nginx import self_signed
 from tests.support.processes import run, wait_until
 from tests.support.proxy import LossyProxy
 from tests.support.redis_servers import Redis, free_port
@@ -165,9 +165,7 @@ def test_repeats_do_not_reach_the_bits_and_a_deleted_filter_is_honoured_at_once(
 
 
 def test_an_acl_user_over_tls_works_and_its_password_is_never_shown(serve, tmp_path):
-    certificate, key, port = tmp_path / "tls.crt", tmp_path / "tls.key", free_port()
-    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    (certificate, key), port = self_signed(tmp_path), free_port()
     tls = [
         "--tls-port",
         port,

@@ -240,19 +240,19 @@ def test_a_server_follows_the_sentinels_through_a_planned_and_a_forced_failover(
 
 @pytest.mark.peers
 def test_a_cluster_that_comes_back_at_other_addresses_is_found_by_its_name():
-    with Cluster("--appendonly", "yes", "--appendfsync", "always") as cluster:
-        with (
-            Proxy(cluster.primaries[0].port) as name,
-            Filter(f"redis+cluster://127.0.0.1:{name.port}", capacity=1000) as seen,
-        ):
-            seen.enqueue(urls(50))
-            for node in cluster.primaries:
-                node.kill()
-            for node in cluster.primaries:
-                node.start(free_port())
-            name.upstream_port = cluster.primaries[0].port
-            assert in_the_end(lambda: seen.check_many(urls(51))) == [True] * 50 + [False]
-            assert in_the_end(seen.stats).queue.pending == 50
+    with (
+        Cluster("--appendonly", "yes", "--appendfsync", "always") as cluster,
+        Proxy(cluster.primaries[0].port) as name,
+        Filter(f"redis+cluster://127.0.0.1:{name.port}", capacity=1000) as seen,
+    ):
+        seen.enqueue(urls(50))
+        for node in cluster.primaries:
+            node.kill()
+        for node in cluster.primaries:
+            node.start(free_port())
+        name.upstream_port = cluster.primaries[0].port
+        assert in_the_end(lambda: seen.check_many(urls(51))) == [True] * 50 + [False]
+        assert in_the_end(seen.stats).queue.pending == 50
 
 
 @pytest.mark.parametrize(

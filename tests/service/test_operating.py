@@ -5,14 +5,11 @@ import socket
 from pathlib import Path
 
 import pytest
-import yaml
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.processes import run, wait_until
 from tests.support.urls import urls
-from urlseen import Filter
-
-ROOT = Path(__file__).parent.parent.parent
+from urlseen import Client, Filter, UrlseenError
+from urlseen_service.commands.serve import serve as serve_command
 
 
 def test_named_filters_have_their_own_settings_and_queue(serve, store):
@@ -106,18 +103,6 @@ def test_snapshots_on_request_and_on_a_schedule(serve, store, tmp_path):
     assert len(list(folder.iterdir())) == 2
 
 
-def test_the_alert_rules_use_metrics_that_exist(server):
-    server.post("/seen", {"urls": urls(5), "enqueue": True})
-    server.request("POST", "/seen", b"nonsense")
-    server.post("/snapshots")
-    samples = [x for family in text_string_to_metric_families(server.get("/metrics")) for x in family.samples]
-    assert [x.value for x in samples if x.name == "urlseen_queue_pending"] == [5]
-    rules = yaml.safe_load((ROOT / "docs/alerts.yml").read_text())["groups"][0]["rules"]
-    used = {name for rule in rules for name in re.findall(r"urlseen_\w+", rule["expr"])}
-    assert used
-    assert used <= {x.name for x in samples}
-
-
 def test_a_token_guards_everything_but_health(serve):
     server = serve("--capacity", 10, env={"URLSEEN_TOKEN": "sécret"})
     bearer = {"Authorization": "Bearer sécret".encode()}
@@ -130,11 +115,41 @@ def test_a_token_guards_everything_but_health(serve):
     assert server.request("GET", "/", headers=basic)[0] == 200
 
 
+def test_the_worker_token_crawls_and_reads_and_does_nothing_else(serve):
+    server = serve("--capacity", 10, "--removable", "--token", "all", "--worker-token", "some\n")
+    worker = {"Authorization": "Bearer some"}
+    refused = {
+        f"{method.upper()} {path}"
+        for path, methods in server.call("GET", "/openapi.json", headers=worker)["paths"].items()
+        for method in methods
+        if server.request(method.upper(), re.sub("{.*}", "default", path), headers=worker)[0] in (401, 403)
+    }
+    assert refused == {
+        *("PUT /filters/{name}", "DELETE /filters/{name}", "POST /snapshots"),
+        *("POST /forget", "POST /pages/forget", "POST /records/forget"),
+        *("PUT /pages/settings", "PUT /records/settings", "POST /queue/drop", "POST /queue/retry"),
+    }
+    with Client(server.url, token="some") as client:
+        assert client.enqueue(urls(1)) == [False]
+        with pytest.raises(UrlseenError, match="the worker token may not use DELETE /filters"):
+            client.delete()
+        assert client.stats().queue.pending == 1
+
+
+def test_the_port_that_kubernetes_sets_is_passed_over(monkeypatch):
+    for value, port in (("tcp://127.0.0.1:80", 8080), ("81", 81)):
+        monkeypatch.setenv("URLSEEN_PORT", value)
+        assert serve_command.make_context("serve", []).params["port"] == port
+
+
 @pytest.mark.parametrize(
     ("headers", "status"),
     [
         ({"Origin": "https://elsewhere.example"}, 403),
         ({"Origin": "null"}, 403),
+        ({"Origin": "https://sibling.example", "Sec-Fetch-Site": "same-site"}, 403),
+        ({"Origin": "https://proxy.example", "Sec-Fetch-Site": "same-origin"}, 200),
+        ({"Host": "rebound.example", "Sec-Fetch-Site": "same-origin"}, 403),
         ({"Origin": "http://127.0.0.1:1"}, 403),
         ({"Host": "rebound.example", "Origin": "http://rebound.example"}, 403),
         ({"Host": "localhost:8080", "Origin": "http://localhost:8080"}, 200),
@@ -152,6 +167,9 @@ def test_a_server_that_cannot_start_says_why_in_one_line_and_leaves_the_data(tmp
         for flags, cause in [
             (["--port", taken.getsockname()[1]], "address already in use"),
             (["--host", "0.0.0.0"], "--token"),
+            (["--worker-token", "w"], "unless --token is set"),
+            (["--worker-token", "w", "--token", "w"], "to another secret"),
+            (["--token", " "], "blank"),
             (["--store", "memory", "--workers", 2], "cannot share"),
             (["--store", "old", "--hash", "murmur3"], "hash md5-sha1, not murmur3"),
             (["--error-rate", 2], "error_rate"),

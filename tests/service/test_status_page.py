@@ -1,34 +1,122 @@
+import signal
+
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium
 from tests.support.urls import urls
 
 MARKUP = "<img src=x onerror=alert(1)>"
+LONGEST_NAME = "w" * 64
+LEAST_CONTRAST = """() => {
+  const light = (colour) => colour.match(/[\\d.]+/g).slice(0, 3).map((x) => x / 255)
+    .map((x) => (x <= 0.04045 ? x / 12.92 : ((x + 0.055) / 1.055) ** 2.4))
+    .reduce((sum, x, n) => sum + x * [0.2126, 0.7152, 0.0722][n], 0.05);
+  const ground = (element) => {
+    const colour = getComputedStyle(element).backgroundColor;
+    return colour === "rgba(0, 0, 0, 0)" ? ground(element.parentElement) : colour;
+  };
+  const hasText = (element) => [...element.childNodes].some((x) => x.nodeType === 3 && x.data.trim());
+  return Math.min(...[...document.querySelectorAll("body *")]
+    .filter((element) => element.checkVisibility() && hasText(element))
+    .map((element) => light(getComputedStyle(element).color) / light(ground(element)))
+    .map((ratio) => Math.max(ratio, 1 / ratio)));
+}"""
+
+expect.set_options(timeout=20_000)
 
 
-def test_the_page_shows_filters_traffic_and_keys_as_text(serve):
-    server = serve("--capacity", 1000, "--rules", "none", "--token", "secret")
-    token = {"Authorization": "Bearer secret"}
-    server.post("/seen", {"urls": [MARKUP, *urls(249)], "enqueue": True}, token)
+@pytest.fixture
+def page():
     with chromium() as browser:
-        page = browser.new_page(http_credentials={"username": "", "password": "secret"})
-        requested, complaints = [], []
-        page.on("request", lambda request: requested.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", complaints.append)
-        page.goto(server.url)
-        expect(page.locator("[data-show=fill]")).to_have_text("250 URLs, 25%")
-        expect(page.locator("[data-show=pending]")).to_have_text("250")
-        expect(page.locator("[data-show=error]")).to_contain_text("1.0e-6 promised")
-        expect(page.locator("#chart-top")).to_have_text("10")
-        server.post("/seen", {"urls": urls(500)}, token)
-        expect(page.locator("#chart-top")).not_to_have_text("10")
-        for url, verdict in ((MARKUP, "Seen"), ("x" * 300, "New")):
-            page.fill("#url", url)
-            page.click("button")
-            expect(page.locator("#answer")).to_have_text(f"{verdict} {url}")
-            assert page.locator("img").count() == 0
-        page.set_viewport_size({"width": 360, "height": 700})
-        assert page.locator("html").evaluate("root => root.scrollWidth") == 360
+        page, errors = browser.new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+        assert not errors
+
+
+def submit(page, field, text):
+    page.fill(field, text)
+    page.press(field, "Enter")
+
+
+def assert_readable(page):
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        assert page.evaluate(LEAST_CONTRAST) >= 4.5
+    page.set_viewport_size({"width": 320, "height": 700})
+    assert page.locator("html").evaluate("root => root.scrollWidth") == 320
+
+
+def test_the_page_shows_filters_traffic_and_keys_as_text(serve, page):
+    server = serve("--capacity", 1000, "--rules", "none")
+    server.post("/seen", {"urls": [MARKUP, *urls(249)], "enqueue": True})
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    page.goto(server.url)
+    card = page.locator("#filters [data-key=default]")
+    expect(card.locator("[data-show=fill]")).to_have_text("250 URLs, 25%")
+    expect(card.locator("[data-show=pending]")).to_have_text("250")
+    expect(card.locator("[data-show=error]")).to_contain_text("1.0e-6 promised")
+    expect(page.locator("#chart-top")).to_have_text("10")
+
+    card.locator("[data-show=settings]").select_text()
+    server.post("/seen", {"urls": urls(500)})
+    server.call("PUT", f"/filters/{LONGEST_NAME}", {"capacity": 100, "grow": False})
+    server.post(f"/seen?filter={LONGEST_NAME}", {"urls": urls(95)})
+    expect(page.locator("#chart-top")).not_to_have_text("10")
+    expect(page.locator(f"#filters [data-key={LONGEST_NAME}]")).to_contain_text("Nearly full")
+    assert page.evaluate("String(getSelection())") == "none rules · grows when full"
+
+    for url, verdict in (("x" * 300, "New"), (MARKUP, "Seen")):
+        page.fill("#url", url)
+        expect(page.locator("#answer")).to_have_text("")
+        page.press("#url", "Enter")
+        expect(page.locator("#answer")).to_contain_text(f"{verdict} {url}")
+        assert_readable(page)
+    assert page.locator("img").count() == 0
+    page.select_option("#filter", LONGEST_NAME)
+    expect(page.locator("#answer")).to_have_text("")
     assert all(url.startswith(server.url) for url in requested)
-    assert not complaints
+
+
+def test_signing_in_with_a_wrong_a_right_and_a_changed_token(serve, page):
+    server = serve("--capacity", 10, env={"URLSEEN_TOKEN": "sécret"})
+    challenges = []
+    page.on("response", lambda reply: challenges.append(reply.headers.get("www-authenticate")))
+    page.goto(server.url)
+    form, figures = page.locator("#sign-in"), page.locator("#figures")
+    expect(form).to_be_visible()
+    expect(form).not_to_contain_text("Wrong token")
+    submit(page, "#token", "guess")
+    expect(form).to_contain_text("Wrong token")
+    assert_readable(page)
+    submit(page, "#token", "sécret")
+    expect(figures).to_be_visible()
+    page.reload()
+    expect(figures).to_be_visible()
+    expect(form).to_be_hidden()
+
+    server.kill()
+    server.env |= {"URLSEEN_TOKEN": "other", "URLSEEN_WORKER_TOKEN": "worker"}
+    server.start()
+    expect(form).to_contain_text("Wrong token")
+    expect(figures).to_be_hidden()
+    submit(page, "#token", "worker")
+    submit(page, "#url", "https://a.example/")
+    expect(page.locator("#verdict")).to_have_text("New")
+    assert set(challenges) == {None, "Bearer"}, "a browser prompts at any other challenge"
+
+
+def test_a_server_that_hangs_or_ends_gets_a_banner_until_it_is_back(serve, page):
+    server = serve("--capacity", 10)
+    page.goto(server.url)
+    banner = page.locator("#banner")
+    expect(page.locator("#figures")).to_be_visible()
+    server.process.send_signal(signal.SIGSTOP)
+    expect(banner).to_contain_text("The server is not answering. The figures below are old")
+    assert_readable(page)
+    server.process.send_signal(signal.SIGCONT)
+    expect(banner).to_be_empty()
+    server.kill()
+    expect(banner).to_contain_text("The server is not answering. The figures below are old")

@@ -78,7 +78,7 @@ class Server:
             content = reply.read()
         finally:
             connection.close()
-        is_json = "json" in reply.headers.get("Content-Type", "")
+        is_json = content and "json" in reply.headers.get("Content-Type", "")
         return reply.status, json.loads(content) if is_json else content.decode(), reply.headers
 
     def call(self, method, path, body=None, headers=None):

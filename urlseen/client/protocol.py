@@ -80,7 +80,7 @@ Merger = Callable[["Service", list[tuple[Any, Future]]], Plan[None]]
 
 
 class BodyTooLarge(TooLarge):
-    """A request that a smaller one may replace. It has not reached the service."""
+    """A request that a smaller one may replace. It has changed nothing."""
 
 
 class NoSuchRoute(UrlseenError):
@@ -185,6 +185,8 @@ class Service:
             raise self._foreign(reply) from None
         if problem.code == "unknown_route":
             raise NoSuchRoute(f"{problem.message}; the server may be older than this client", problem.code)
+        if problem.code == "too_many_values":
+            raise BodyTooLarge(problem.message, problem.code)
         # These two share their statuses with errors of other kinds.
         for kind in (DataLost, UnknownFilter):
             if problem.code == kind.code:

@@ -12,10 +12,24 @@ from urlseen_service.config import Config
 from urlseen_service.options import DEFAULTS, Duration, Quantity, flag
 
 
+class _Port(click.Option):
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        # Kubernetes sets URLSEEN_PORT=tcp://… in every pod that can see a Service named urlseen.
+        value = super().resolve_envvar_value(ctx)
+        return None if value and value.startswith("tcp://") else value
+
+
 @click.command()
 @options.store
 @flag("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@flag("--port", type=click.IntRange(0, 65535), default=8080, show_default=True, help="0 takes a free one.")
+@flag(
+    "--port",
+    cls=_Port,
+    type=click.IntRange(0, 65535),
+    default=8080,
+    show_default=True,
+    help="0 takes a free one.",
+)
 @flag(
     "--workers",
     type=click.IntRange(1, 256),
@@ -28,6 +42,7 @@ from urlseen_service.options import DEFAULTS, Duration, Quantity, flag
     "--max-attempts", type=int, help=f"Claims of a URL before it fails.  [default: {DEFAULTS.max_attempts}]"
 )
 @flag("--token", help="The secret that every route but /healthz and /readyz asks for.")
+@flag("--worker-token", help="A second secret, which may crawl and read but not delete or change.")
 @flag("--no-token", is_flag=True, help="Listen beyond loopback without a token.")
 @flag("--allow-host", "allow_hosts", multiple=True, metavar="NAME", help="A Host to accept, as from a proxy.")
 @flag(

@@ -50,8 +50,7 @@ async def prometheus(call: Call) -> web.Response:
 @routes.add("GET", "/", takes_filter=False, content_type="text/html")
 async def status(call: Call) -> web.Response:
     """Show the status page."""
-    html, policy = status_page.render()
-    return web.Response(text=html, content_type="text/html", headers={"Content-Security-Policy": policy})
+    return status_page.response()
 
 
 def _check_store(catalog: Catalog) -> None:
