@@ -3,10 +3,12 @@ import json
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 from click.testing import CliRunner
 
+from tests.support import interrupting
 from tests.support.processes import URLSEEN, Server, run, wait_until
 from urlseen import Client
 from urlseen_service.cli import main
@@ -151,4 +153,12 @@ def test_an_interrupted_run_deletes_its_filter(server, client, stop):
             assert "Traceback" not in process.communicate(timeout=60)[1]
         finally:
             process.kill()
+    assert list(counts(client)) == ["default"]
+
+
+def test_ctrl_c_just_after_any_lock_is_taken_stops_it_and_cleans_up(server, client):
+    flags = ["--server", server.url, "--token", "t", "--count", "20", "--probes", "20", "--batch", "1"]
+    command = [sys.executable, "-P", interrupting.__file__, "25", "loadtest", *flags]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (result.stdout, result.stderr) == ("1\n" * 25, "")
     assert list(counts(client)) == ["default"]

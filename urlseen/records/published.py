@@ -10,6 +10,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein, Prefix
 from rapidfuzz.process import cpdist
 
+from urlseen import interrupts
 from urlseen.records.candidates import unique_pairs
 from urlseen.records.default_method import Progress
 from urlseen.records.merging import Pairs
@@ -61,8 +62,9 @@ def iwm_pairs(matcher: Matcher, progress: Progress) -> Pairs:
     """Run one sorted pass for each field, in parallel, and return the matches of them all."""
     columns = range(matcher.table.codes.shape[1])
     passes = []
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
+    with interrupts.deferred() as stop_if_asked, ThreadPoolExecutor(os.cpu_count()) as threads:
         for found in threads.map(functools.partial(_sorted_pass, matcher), columns):
+            stop_if_asked()
             passes.append(found)
             progress("sorted passes", len(passes) / len(columns))
     return matcher.matches(*unique_pairs(*np.concatenate(passes).T))

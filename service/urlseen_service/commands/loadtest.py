@@ -11,7 +11,7 @@ from typing import Any
 import click
 import msgspec
 
-from urlseen import Client, InvalidInput
+from urlseen import Client, InvalidInput, interrupts
 from urlseen.rules import UrlRules
 from urlseen.settings import Options
 from urlseen_bloom.files import atomic_file
@@ -124,7 +124,7 @@ def loadtest(
     with contextlib.ExitStack() as outputs:
         # Opened first, so that a wrong path does not cost a whole run.
         picture = outputs.enter_context(atomic_file(plot)) if plot else None
-        with contextlib.ExitStack() as stack:
+        with interrupts.deferred() as stop_if_asked, contextlib.ExitStack() as stack:
             address = stack.enter_context(target.own_server()) if server is None else server
             chosen = target.scratch_name() if name is None else name
             # No retries: they would hide failures inside the latencies.
@@ -135,7 +135,7 @@ def loadtest(
                 settings.update(Options(**given))  # type: ignore[typeddict-item]  # click's names are ours
                 stack.enter_context(target.scratch_filter(client, chosen, settings))
             urls = generated if lines is None else _distinct(lines, client)
-            report = run(client, Plan(urls, probes or default_size, batch, connections))
+            report = run(client, Plan(urls, probes or default_size, batch, connections), stop_if_asked)
         click.echo(msgspec.json.format(msgspec.json.encode(report)) if as_json else report.as_text())
         if plot and picture:
             from urlseen_service.loadtest.plot import draw

@@ -3,6 +3,7 @@
 import itertools
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tqdm import tqdm
@@ -25,7 +26,7 @@ class Plan:
     connections: int
 
 
-def run(client: Client, plan: Plan) -> Report:
+def run(client: Client, plan: Plan, after_each_request: Callable[[], None]) -> Report:
     step_size = math.ceil(len(plan.urls) / STEPS)
     steps = math.ceil(len(plan.urls) / step_size) if plan.urls else 1
     early_probes = math.ceil(plan.probes / STEPS)
@@ -33,8 +34,13 @@ def run(client: Client, plan: Plan) -> Report:
     before, start = client.stats(), time.monotonic()
 
     with tqdm(desc="load test", total=total, unit="URL", unit_scale=True, disable=None, leave=False) as bar:
-        recording = Traffic(client.seen_many, plan.batch, plan.connections, bar.update)
-        checking = Traffic(client.check_many, plan.batch, plan.connections, bar.update)
+
+        def advance(count: int) -> None:
+            bar.update(count)
+            after_each_request()
+
+        recording = Traffic(client.seen_many, plan.batch, plan.connections, advance)
+        checking = Traffic(client.check_many, plan.batch, plan.connections, advance)
         remaining = iter(plan.urls)
         called_seen: set[str] = set()
         curve = []
