@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 C_SOURCES := $(wildcard bloom/*/*.[ch] urlseen/*/*.[ch])
+EXTRAS := scrapy,parquet,demo,plot
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: run demo test test-peers lint benchmarks pins redis
+.PHONY: run demo test test-peers test-lowest lint benchmarks pins redis redis6
 
 run: .venv/product
 	exec $(BIN)/urlseen serve $(FLAGS)
@@ -15,9 +16,17 @@ demo: .venv/product
 test: .venv/dev redis
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m 'not peers' $(FLAGS)
 
-test-peers: .venv/dev redis
+test-peers: .venv/dev redis redis6
 	$(INSTALL) --group peers
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m peers $(FLAGS)
+
+# The tests, with each dependency at the lowest version that pyproject.toml allows.
+test-lowest: redis
+	$(PYTHON) -m venv --clear --upgrade-deps .tools/lowest
+	sed -n '/^dependencies/,/^.dependency-groups/p' pyproject.toml | sed 's/\[[a-z]*\]>=/>=/' \
+		| grep -oE '[a-z0-9-]+>=[0-9.]+' | sed 's/>=/==/' > .tools/lowest/bounds.txt
+	.tools/lowest/bin/pip install --quiet --constraint .tools/lowest/bounds.txt --editable '.[$(EXTRAS)]' --group dev
+	.tools/lowest/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m 'not peers' $(FLAGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check
@@ -41,6 +50,12 @@ redis:
 	@if ! command -v redis-server >/dev/null && command -v micromamba >/dev/null; then \
 		micromamba create --quiet --yes --prefix "$(CURDIR)/.tools/redis" --channel conda-forge redis-server && \
 		mkdir -p .tools/bin && ln -sf ../redis/bin/redis-server .tools/bin/; \
+	fi
+
+# For the test that it is refused.
+redis6:
+	@if [ ! -e .tools/redis6/bin/redis-server ] && command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix "$(CURDIR)/.tools/redis6" --channel conda-forge redis-server=6.2; \
 	fi
 
 .venv/product: pyproject.toml constraints.txt $(C_SOURCES)

@@ -215,7 +215,7 @@ def test_a_server_follows_the_sentinels_through_a_planned_and_a_forced_failover(
         group.sentinels.pop(0).kill()
 
         def primary():
-            ports = {x.client.sentinel_get_master_addr_by_name("main", True)[0][1] for x in group.sentinels}
+            ports = {x.client.sentinel_masters()["main"]["port"] for x in group.sentinels}
             return next((node for node in group.replicas if {node.port} == ports), None)
 
         def stores_on(node, url):
