@@ -109,10 +109,10 @@ def speed() -> None:
 
         grown = served(f"{one.url}?prefix=grown")
         with Filter(f"{one.url}?prefix=grown") as filling:
-            bloom = filling._engine.bloom
+            bloom = filling._engine.seen
             for _ in range(3):
                 manifest, counts = bloom.state()
-                bloom.store.swap(manifest, manifest.grown(counts, 0, 0))
+                bloom.bits.swap(manifest, manifest.grown(counts, 0, 0))
         contenders = {
             OURS: asking(served(one.url).seen_many),
             "the same, 97% repeats": with_repeats(served(f"{one.url}?prefix=repeats")),

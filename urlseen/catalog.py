@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from urlseen.backends.base import Backend, check_name
 from urlseen.engine import Engine, create_filter
+from urlseen.messages import DataLost, FilterFull, Unavailable, UnknownFilter, UrlseenError
 from urlseen.settings import Settings
-from urlseen_bloom.errors import DataLost, FilterFull, UnknownFilter
+from urlseen.stores.base import Store, check_name
+from urlseen.troubles import Troubles
 
 Result = TypeVar("Result")
 
@@ -22,37 +23,45 @@ class Caps(NamedTuple):
 
 
 class Catalog:
-    def __init__(self, backend: Backend, defaults: Settings, caps: Caps) -> None:
-        self.backend, self.defaults, self._caps = backend, defaults, caps
+    def __init__(self, store: Store, defaults: Settings, caps: Caps) -> None:
+        self.store, self.defaults, self._caps = store, defaults, caps
         self.opened: dict[str, Engine] = {}
+        self.troubles = Troubles()
         self._lock = threading.RLock()
 
     def get(self, name: str) -> Engine:
         if engine := self.opened.get(name):
             return engine
-        engine = Engine.open(self.backend, name, {})
+        engine = Engine.open(self.store, name, {})
         kept = self.opened.setdefault(name, engine)
-        if kept.parts is not engine.parts:
-            engine.parts.close()
+        if kept.data is not engine.data:
+            engine.data.close()
         return kept
 
     def use(self, name: str, work: Callable[[Engine], Result]) -> Result:
         """Run `work` on a filter, following its name if another process has replaced it."""
-        engine = self.get(name)
         try:
-            return work(engine)
-        except UnknownFilter:
-            self._discard(engine)
-        return work(self.get(name))
+            try:
+                engine = self.get(name)
+                try:
+                    return work(engine)
+                except UnknownFilter:
+                    self._discard(engine)
+                return work(self.get(name))
+            except OSError as error:
+                raise Unavailable(f"the store cannot serve: {error}") from error
+        except UrlseenError as error:
+            self.troubles.note(name, error)
+            raise
 
     def put(self, name: str, options: Mapping[str, Any]) -> bool:
         """Create a filter, or check that it has these settings. Say whether it was created."""
         with self._lock:
             created = False
-            if check_name(name) not in self.backend.names():
+            if check_name(name) not in self.store.names():
                 settings = self.defaults.with_options(options)
                 self._require_room(settings)
-                created = create_filter(self.backend, name, settings)
+                created = create_filter(self.store, name, settings)
             self.use(name, Engine.stats)  # Follows the name, if the filter that we hold was replaced.
             self.get(name).apply(options)
             return created
@@ -60,14 +69,26 @@ class Catalog:
     def delete(self, name: str) -> None:
         engine = self.opened.get(name)
         try:
-            self.backend.delete(name)
+            self.store.delete(name)
+        except UnknownFilter:
+            if name not in self.names():  # Else the store has lost it, and this is the way on.
+                raise
         finally:
+            self.troubles.forget(name)
             if engine:
                 self._discard(engine)
 
+    def check_health(self) -> None:
+        """Raise if the store is out of reach, takes no writes, or has lost data of a filter in use."""
+        self.store.names()
+        for name in self.opened.keys() | self.troubles.lost():
+            with contextlib.suppress(UnknownFilter):
+                self.use(name, Engine.check_health)
+        self.troubles.require_none_lately()
+
     def names(self) -> list[str]:
         """Return the stored names, and those in use here that have vanished without being deleted."""
-        names = set(self.backend.names())
+        names = set(self.store.names())
         for name in self.opened.keys() - names:
             try:
                 self.use(name, Engine.check_health)
@@ -80,15 +101,16 @@ class Catalog:
     def close(self) -> None:
         while self.opened:
             self.opened.popitem()[1].close()
-        self.backend.close()
+        self.store.close()
 
     def _discard(self, engine: Engine) -> None:
         if self.opened.get(engine.name) is engine:
+            self.troubles.forget(engine.name)
             self.opened.pop(engine.name, None)
-        engine.parts.close()
+        engine.data.close()
 
     def _require_room(self, settings: Settings) -> None:
-        names, total = self.backend.names(), settings.new_manifest(time.time()).planned_bytes
+        names, total = self.store.names(), settings.new_manifest(time.time()).planned_bytes
         if len(names) >= self._caps.filters:
             raise FilterFull(
                 f"this server keeps {self._caps.filters} filters at most; delete one, or raise --max-filters",
@@ -96,7 +118,7 @@ class Catalog:
             )
         for name in names:
             with contextlib.suppress(UnknownFilter, DataLost):
-                total += self.use(name, lambda engine: engine.bloom.state()[0].size_bytes)
+                total += self.use(name, lambda engine: engine.seen.state()[0].size_bytes)
         if total > self._caps.total_bytes:
             raise FilterFull(
                 f"with this one the filters would take {total:,} bytes of the {self._caps.total_bytes:,} "

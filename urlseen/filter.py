@@ -4,13 +4,12 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from urlseen.backends import DEFAULT_NAME, locate
 from urlseen.batch import Batch
 from urlseen.engine import Engine
-from urlseen.messages import Stats
-from urlseen.queue.entries import Offer
-from urlseen.queue.queue import Queue
+from urlseen.messages import Stats, ToRecord, checked
+from urlseen.queue.queue import Hosts, Queue, as_list, as_raws
 from urlseen.settings import Options
+from urlseen.stores import DEFAULT_NAME, locate
 from urlseen_bloom.errors import InvalidInput
 from urlseen_bloom.flags import opposite
 
@@ -36,11 +35,11 @@ class Filter:
         create: bool = True,
         **settings: Unpack[Options],
     ) -> None:
-        self._backend, name = locate(store, name)
+        self._store, name = locate(store, name)
         try:
-            self._engine = Engine.open(self._backend, name, settings, create)
+            self._engine = Engine.open(self._store, name, settings, create)
         except BaseException:
-            self._backend.close()
+            self._store.close()
             raise
 
     def seen(self, url: str) -> bool:
@@ -87,19 +86,35 @@ class Filter:
         payloads: Sequence[Any] | None = None,
         priority: int | Sequence[int] = 0,
         force: bool | Sequence[bool] = False,
+        delay_seconds: float | Sequence[float] = 0,
+        hosts: str | Sequence[str | None] | None = None,
     ) -> list[bool | None]:
         """As `seen_many`, and the new URLs are now pending; with `force`, the seen ones too.
 
-        A URL with a key beside it is decided by that key.
+        A URL with a key beside it is decided by that key. `hosts` groups URLs another way than by their
+        own hosts. A blocked URL is neither queued nor recorded, and its answer is None.
         """
-        given = _as_list(urls)
-        batch = self._engine.batch(given, None if keys is None else _as_list(keys))
-        offer = Offer.of(batch, given, payloads, priority, force)
-        return batch.answers(opposite(self._engine.add(batch, offer=offer)))
+        request = checked(
+            ToRecord,
+            enqueue=True,
+            priority=list(priority) if isinstance(priority, Sequence) else priority,
+            force=list(map(bool, force)) if isinstance(force, Sequence) else bool(force),
+            delay_seconds=delay_seconds,
+            **{"host" if isinstance(hosts, str) else "hosts": hosts},
+        )
+        # Unchecked, since a bad item fails only itself.
+        request.urls, request.keys = as_list(urls), None if keys is None else as_list(keys)
+        request.payloads = as_raws(payloads)
+        recording = self._engine.recording_of(request)
+        return recording.answers(self._engine.record([recording])[0])
 
     @property
     def queue(self) -> Queue:
-        return self._engine.queue
+        return Queue(self._engine)
+
+    @property
+    def hosts(self) -> Hosts:
+        return Hosts(self._engine)
 
     @property
     def pages(self) -> "PageIndex":
@@ -118,7 +133,7 @@ class Filter:
 
     def close(self) -> None:
         self._engine.close()
-        self._backend.close()
+        self._store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -133,13 +148,7 @@ class Filter:
 
     def _many(self, urls: Iterable[str] | None, keys: Iterable[str] | None) -> Batch:
         if urls is not None and keys is None:
-            return self._engine.batch(_as_list(urls))
+            return self._engine.batch(as_list(urls))
         if keys is not None and urls is None:
-            return self._engine.batch(None, _as_list(keys))
+            return self._engine.batch(None, as_list(keys))
         raise InvalidInput("give either urls or keys")
-
-
-def _as_list(items: Iterable[Any]) -> list[Any]:
-    if isinstance(items, str | bytes):
-        raise InvalidInput("give a list of URLs or keys, not one string")
-    return items if type(items) is list else list(items)

@@ -32,8 +32,6 @@ Strings = Annotated[list[str], Meta(max_length=limits.MAX_BATCH)]
 State = Literal["pending", "claimed", "scheduled", "held", "failed"]
 HostOrder = Literal["host", "pending", "claimed", "scheduled", "held", "failed", "done"]
 
-NO_PAYLOAD = Raw()
-
 
 def checked(kind: type[Message], **fields: Any) -> Message:
     """Return a request made of a caller's values, or raise an error that names the bad one."""
@@ -86,7 +84,7 @@ class ToRecord(Urls):
     """The fields after `enqueue` need it to be true, which it is by default in an exchange."""
 
     enqueue: bool | None = None
-    payload: Raw = NO_PAYLOAD
+    payload: Raw | UnsetType = UNSET
     payloads: list[Raw] | None = None
     priority: Priority | list[Priority] | None = None
     force: bool | list[bool] | None = None
@@ -109,7 +107,8 @@ class QueuedUrl(Struct, frozen=True, omit_defaults=True):
 
 
 class Seen(Struct, gc=False):
-    seen: bool | list[bool | None]
+    seen: bool | list[bool | None] | None
+    """Null for an invalid or blocked URL."""
     errors: list[ItemError] | UnsetType = UNSET
     key: str | UnsetType = UNSET
     keys: list[str | None] | UnsetType = UNSET
@@ -158,7 +157,7 @@ class ToFinish(Request):
     ids: Strings
     again_seconds: Delay | list[Delay | None] | None = None
     changed: bool | list[bool | None] | None = None
-    payload: Raw = NO_PAYLOAD
+    payload: Raw | UnsetType = UNSET
     payloads: list[Raw] | None = None
 
 
@@ -169,7 +168,7 @@ class ToRelease(Request):
     attempted: bool = True
     fail: bool = False
     host_delay_seconds: Delay = 0
-    payload: Raw = NO_PAYLOAD
+    payload: Raw | UnsetType = UNSET
     payloads: list[Raw] | None = None
 
 

@@ -35,12 +35,18 @@ class Settings(SettingValues, frozen=True, forbid_unknown_fields=True):
         labels = {name: value for name, value in manifest.labels.items() if name != "last_snapshot"}
         if (version := labels.pop("rules_version")) != RULES_VERSION:
             raise DataLost.newer("the filter's set of URL rules", version, RULES_VERSION)
-        return msgspec.convert(msgspec.structs.asdict(manifest.shape) | labels, cls)
+        try:
+            return msgspec.convert(msgspec.structs.asdict(manifest.shape) | labels, cls)
+        except msgspec.ValidationError as error:
+            raise DataLost(
+                f"the filter has a setting from a later version ({error}); upgrade urlseen"
+            ) from None
 
     def with_options(self, options: Mapping[str, Any]) -> "Settings":
         given = {name: value for name, value in options.items() if value is not None}
         if isinstance(given.get("expire_after"), str):
-            given["expire_after"] = parse_duration(given["expire_after"])
+            is_never = given["expire_after"].strip().lower() == "never"
+            given["expire_after"] = None if is_never else parse_duration(given["expire_after"])
         if isinstance(given.get("drop_params"), str):
             given["drop_params"] = [given["drop_params"]]
         if isinstance(given.get("capacity"), float) and given["capacity"].is_integer():

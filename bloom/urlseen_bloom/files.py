@@ -41,6 +41,15 @@ def remove_abandoned(folder: Path, pattern: str) -> list[str]:
     return tokens
 
 
+def sync_file(descriptor: int) -> None:
+    """Make what was written to a file survive a power cut."""
+    if hasattr(fcntl, "F_FULLFSYNC"):  # On macOS, fsync leaves it in the drive's cache.
+        with contextlib.suppress(OSError):  # Network volumes refuse this.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    getattr(os, "fdatasync", os.fsync)(descriptor)
+
+
 def sync_folder(folder: Path) -> None:
     """Make a rename or a new name in `folder` survive a power cut."""
     descriptor = os.open(folder, os.O_RDONLY)
@@ -83,7 +92,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
     try:
         with open(descriptor, "wb", closefd=False) as file:
             yield file
-        os.fsync(descriptor)
+        sync_file(descriptor)
         partial.replace(path)
         sync_folder(path.parent)
     finally:

@@ -1,14 +1,14 @@
-"""Stores whose bits are mapped into this process: what files and memory share, and memory itself."""
+"""Bits that are mapped into this process: what files and memory share, and memory itself."""
 
 import contextlib
 import mmap
 from collections.abc import MutableSequence
 
 from urlseen_bloom import kernel
+from urlseen_bloom.bits import Bits, Prelude, Stale
 from urlseen_bloom.errors import FilterFull, UnknownFilter
 from urlseen_bloom.lock import Lock
 from urlseen_bloom.manifest import Counts, Layer, Manifest
-from urlseen_bloom.store import Journal, Store
 
 # A layer's count is at its id modulo this. Live ids are consecutive and at most MAX_LAYERS, so none collide.
 COUNT_SLOTS = 256
@@ -23,10 +23,7 @@ def advise(region: mmap.mmap, advice: str) -> bool:
     return False
 
 
-class LocalStore(Store):
-    """Every call but `read_blocks` runs under the lock, so a manifest is never stale."""
-
-    lock: Lock
+class LocalBits(Bits):
     queue_serial: int
     """How many batches the filter's queue has taken. A queue that knows of fewer is older than the bits."""
     _manifest: Manifest
@@ -37,8 +34,13 @@ class LocalStore(Store):
         return {layer.id: self._counts[layer.id % COUNT_SLOTS] for layer in manifest.layers}
 
     def find_new(self, manifest: Manifest, digests: bytes, first_only: bool, skip: int = 0) -> bytes:
+        views = self._views
         # Newest first: it is the largest, so it settles the most keys.
-        return kernel.find_new(digests, self._newest_first, manifest.shape.removable, first_only)
+        layers = [views[layer.id] for layer in reversed(manifest.layers) if layer.id in views]
+        new = kernel.find_new(digests, layers, manifest.shape.removable, first_only)
+        if self.load().version > manifest.version:
+            raise Stale  # A reader holds no lock, and an expired layer's place may have gone to a new one.
+        return new
 
     def reserve(self, manifest: Manifest, wanted: int, limit: int) -> bool:
         slot = manifest.layers[-1].id % COUNT_SLOTS
@@ -52,8 +54,8 @@ class LocalStore(Store):
         slot = layer.id % COUNT_SLOTS
         self._counts[slot] = max(self._counts[slot] - count, 0)
 
-    def insert(self, manifest: Manifest, digests: bytes, new: bytes, journal: Journal | None) -> bytes:
-        kernel.insert(digests, new, self._newest_first[0], manifest.shape.removable)
+    def insert(self, manifest: Manifest, digests: bytes, new: bytes, prelude: Prelude | None) -> bytes:
+        kernel.insert(digests, new, self._views[manifest.layers[-1].id], manifest.shape.removable)
         return new
 
     def remove(self, layer: Layer, digests: bytes) -> bytes:
@@ -61,15 +63,14 @@ class LocalStore(Store):
 
     def _use(self, manifest: Manifest, views: dict[int, memoryview]) -> None:
         # Maps are never closed by hand: each goes with its last view, so a reader cannot lose one in use.
-        self._manifest, self._views = manifest, views
-        self._newest_first = [views[layer.id] for layer in reversed(manifest.layers)]
+        self._views, self._manifest = views, manifest
 
     def _set_counts(self, counts: Counts) -> None:
         for layer_id, count in counts.items():
             self._counts[layer_id % COUNT_SLOTS] = count
 
 
-class MemoryStore(LocalStore):
+class MemoryBits(LocalBits):
     def __init__(self, manifest: Manifest) -> None:
         self.lock = Lock()
         self.queue_serial = 0

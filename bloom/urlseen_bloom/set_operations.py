@@ -10,17 +10,17 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from urlseen_bloom import sizing
+from urlseen_bloom.bits import Bits, chunks
 from urlseen_bloom.bloom import Bloom
 from urlseen_bloom.errors import Conflict
 from urlseen_bloom.kernel import BLOCK_CELLS
 from urlseen_bloom.manifest import MAX_LAYERS, Counts, Layer, Manifest
-from urlseen_bloom.store import Store, chunks
 
 Blocks = NDArray[np.uint8]
 
 
 class _Input(NamedTuple):
-    store: Store
+    bits: Bits
     layer: Layer
     keys: int
     error_rate: float
@@ -29,7 +29,7 @@ class _Input(NamedTuple):
         """Return blocks as if the layer had `blocks` of them, by repeating each for those nested in it."""
         own = np.arange(first, first + count) // (blocks // self.layer.blocks)
         start, span = int(own[0]), int(own[-1] - own[0]) + 1
-        data = np.frombuffer(self.store.read_blocks(self.layer, start, span), np.uint8)
+        data = np.frombuffer(self.bits.read_blocks(self.layer, start, span), np.uint8)
         return data.reshape(span, -1)[own - start]
 
 
@@ -79,7 +79,7 @@ def intersection(first: Bloom, second: Bloom) -> Plan:
 
 def _inputs(bloom: Bloom) -> tuple[Manifest, list[_Input]]:
     manifest, counts = bloom.state()
-    return manifest, [_Input(bloom.store, x, counts[x.id], x.error_rate(counts)) for x in manifest.layers]
+    return manifest, [_Input(bloom.bits, x, counts[x.id], x.error_rate(counts)) for x in manifest.layers]
 
 
 def _has_bits(source: _Input) -> bool:
@@ -89,7 +89,7 @@ def _has_bits(source: _Input) -> bool:
 def _overlay(manifest: Manifest, output: _Output, theirs: _Input) -> bool:
     layer, other = output.layer, theirs.layer
     # Counters cannot be laid over each other: a key in both would need forgetting twice.
-    if manifest.shape.removable or len(output.inputs) > 1 or output.inputs[0].store is theirs.store:
+    if manifest.shape.removable or len(output.inputs) > 1 or output.inputs[0].bits is theirs.bits:
         return False
     if (layer.blocks, layer.opened) != (other.blocks, other.opened) or not (
         layer.capacity and other.capacity

@@ -17,6 +17,7 @@ _CRAWLING = {
     *(("POST", path) for path in ("/seen", "/check", "/exchange", "/claim", "/done", "/release", "/extend")),
     *(("POST", f"/{kind}/{verb}") for kind in ("pages", "records") for verb in ("seen", "check")),
     ("POST", "/pages/passages"),
+    ("PUT", "/hosts/{host}"),  # Only to suggest.
 }
 _BY_WORKER = web.RequestKey("by_worker", bool)
 

@@ -12,7 +12,7 @@ from urlseen_service import openapi, status_page
 from urlseen_service.access import Access
 from urlseen_service.failures import Refusal, failure_response
 from urlseen_service.room import ROOM, Room
-from urlseen_service.routes import filters, monitoring, pages, queue, records, seen
+from urlseen_service.routes import filters, hosts, monitoring, pages, queue, records, seen
 from urlseen_service.routing import Call, Route, Service
 
 _DRAIN_POLL_SECONDS = 0.01
@@ -25,7 +25,9 @@ async def _openapi(call: Call) -> dict[str, Any]:
 
 @functools.cache
 def all_routes() -> list[Route]:
-    routes = [x for module in (seen, queue, filters, pages, records, monitoring) for x in module.routes]
+    routes = [
+        x for module in (seen, queue, hosts, filters, pages, records, monitoring) for x in module.routes
+    ]
     return [*routes, Route("GET", "/openapi.json", _openapi, takes_filter=False)]
 
 

@@ -4,8 +4,9 @@ import asyncio
 import gzip
 import io
 import json
+import re
 import zlib
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from aiohttp import hdrs, web
@@ -19,6 +20,12 @@ STALL_SECONDS = 5
 BODY_SECONDS = 120
 _JOINED_WITHOUT_GIL = 1024 * 1024
 _COUNTED_AT_ONCE = 256 * 1024
+_PIECE_BYTES = 32 * 1024
+_SPACE = rb"[ \t\r\n]{0,20}"
+_OPENING = re.compile(_SPACE.join([b"", rb"\{", rb'"(urls|keys)"', b":", rb"\["]))
+_CLOSING = re.compile(_SPACE.join([rb"\]", rb"\}", rb"\Z"]))
+_BETWEEN_STRINGS = re.compile(rb'"(,)' + _SPACE + rb'"')
+_decode_strings = msgspec.json.Decoder(list[str]).decode
 
 Body = TypeVar("Body")
 
@@ -55,7 +62,7 @@ def decode(raw: bytes, kind: type[Body]) -> Body:
             raise
         except (msgspec.DecodeError, UnicodeDecodeError):
             # The slower parser takes a lone surrogate, which must fail only its own URL.
-            body = msgspec.convert(json.loads(raw, parse_constant=_refuse_constant), kind)
+            body = msgspec.convert(_with_raw_payloads(json.loads(raw, parse_constant=_refuse_constant)), kind)
     except msgspec.ValidationError as error:
         problem = TooLarge if "of length <=" in str(error) else InvalidInput
         raise problem(f"the body does not fit this route: {str(error)[:300]}") from None
@@ -64,6 +71,41 @@ def decode(raw: bytes, kind: type[Body]) -> Body:
     except ValueError as error:
         hint = "for a URL a line, send Content-Type: text/plain"
         raise InvalidInput(f"the body is not JSON in UTF-8 ({error}); {hint}", code="invalid_json") from None
+    return body
+
+
+async def decode_list(raw: bytes, kind: type[Body]) -> Body | None:
+    """Decode a body that is one list of URLs or keys a piece at a time, with other requests in between."""
+    opening, closing = _OPENING.match(raw), _CLOSING.search(raw, len(raw) - 64)
+    if not (opening and closing):
+        return None
+    items: list[str] = []
+    start, end = opening.end(), closing.start()
+    while start <= end:
+        reach = min(start + _PIECE_BYTES + 2 * limits.MAX_URL_BYTES, end)
+        cut = _BETWEEN_STRINGS.search(raw, start + _PIECE_BYTES, reach)
+        stop = cut.start(1) if cut else reach
+        try:
+            # A cut inside a string leaves that string open, so it cannot pass unnoticed.
+            piece = _decode_strings(b"[%b]" % raw[start:stop]) if cut or stop == end else []
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return None
+        items += piece
+        if not piece or len(items) > limits.MAX_BATCH:
+            return None
+        start = stop + 1
+        await asyncio.sleep(0)
+    return kind(**{opening[1].decode(): items})
+
+
+def _with_raw_payloads(body: Any) -> Any:
+    """Turn payloads back into the text that the faster parser leaves them as."""
+    steps = [body, *map(body.get, ("enqueue", "done", "release"))] if isinstance(body, dict) else []
+    for step in (step for step in steps if isinstance(step, dict)):
+        if "payload" in step:
+            step["payload"] = msgspec.Raw(json.dumps(step["payload"]))
+        if isinstance(step.get("payloads"), list):
+            step["payloads"] = [msgspec.Raw(json.dumps(payload)) for payload in step["payloads"]]
     return body
 
 

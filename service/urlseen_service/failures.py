@@ -3,15 +3,18 @@
 import msgspec
 from aiohttp import web
 
-from urlseen import (
+from urlseen.messages import (
     Conflict,
     DataLost,
+    Failure,
     FilterFull,
     InvalidInput,
+    Problem,
     TooLarge,
     Unavailable,
     UnknownFilter,
     UrlseenError,
+    message_of,
 )
 
 # The first match counts, so a class comes before its base.
@@ -26,26 +29,12 @@ _STATUSES: dict[type[UrlseenError], int] = {
 }
 
 
-class Problem(msgspec.Struct):
-    code: str
-    message: str
-
-
-class Failure(msgspec.Struct):
-    error: Problem
-
-
 class Refusal(UrlseenError):
     """A failure that exists only in HTTP."""
 
     def __init__(self, status: int, code: str, message: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(message, code)
         self.status, self.headers = status, headers
-
-
-def message_of(error: Exception) -> str:
-    # It may quote a user's text, which may hold a lone surrogate.
-    return str(error).encode(errors="backslashreplace").decode()
 
 
 def failure_response(error: UrlseenError) -> web.Response:

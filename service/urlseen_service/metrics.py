@@ -56,7 +56,10 @@ _GAUGES: dict[str, tuple[str, Callable[[Stats], float | None]]] = {
 }
 
 
-def count_answers(name: str, new: int, seen: int, invalid: int) -> None:
+def count_answers(name: str, answers: bool | list[bool | None] | None) -> None:
+    each = answers if isinstance(answers, list) else [answers]
+    new, seen = each.count(False), each.count(True)
+    invalid = len(each) - new - seen
     counters = _answer_counters(name)
     if new:
         counters[0].inc(new)

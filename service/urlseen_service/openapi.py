@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from urlseen.backends import DEFAULT_NAME
-from urlseen.backends.base import NAME_PATTERN
-from urlseen_service.failures import Failure
+from urlseen.messages import Failure
+from urlseen.stores import DEFAULT_NAME
+from urlseen.stores.base import NAME_PATTERN
 from urlseen_service.routing import Route
 
 _NAME = {"type": "string", "pattern": f"^{NAME_PATTERN}$"}
@@ -19,6 +19,7 @@ def describe(routes: Sequence[Route]) -> dict[str, Any]:
     used = [Failure, *(kind for x in routes for kind in (x.body_type, x.query_type, x.answer_type))]
     kinds = [kind for kind in used if kind not in (None, web.Response)]
     references, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
+    _spell_pairs_as_lists(components)
     schemas = dict(zip(kinds, references, strict=True))
     paths: dict[str, dict[str, Any]] = {}
     for route in routes:
@@ -32,6 +33,14 @@ def describe(routes: Sequence[Route]) -> dict[str, Any]:
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
+
+
+def _spell_pairs_as_lists(schema: object) -> None:
+    """Many OpenAPI tools cannot read `prefixItems`, and both halves of each of our pairs have one type."""
+    if isinstance(schema, dict) and "prefixItems" in schema:
+        schema["items"] = schema.pop("prefixItems")[0]
+    for part in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
+        _spell_pairs_as_lists(part)
 
 
 def _operation(route: Route, schemas: dict[Any, Any], components: dict[str, Any]) -> dict[str, Any]:
@@ -58,6 +67,8 @@ def _parameters(route: Route, components: dict[str, Any]) -> list[dict[str, Any]
     parameters: list[dict[str, Any]] = []
     if "{name}" in route.path:
         parameters.append({"name": "name", "in": "path", "required": True, "schema": _NAME})
+    if "{host}" in route.path:
+        parameters.append({"name": "host", "in": "path", "required": True, "schema": {"type": "string"}})
     if route.takes_filter:
         parameters.append({"name": "filter", "in": "query", "schema": _NAME | {"default": DEFAULT_NAME}})
     if route.query_type:

@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from urlseen import InvalidInput
-from urlseen.backends import DEFAULT_NAME, locate
 from urlseen.engine import Engine
 from urlseen.settings import Options, Settings, parse_duration
+from urlseen.stores import DEFAULT_NAME, locate
 
 DEFAULT_STORE = "urlseen-data"
 DEFAULTS = Settings()

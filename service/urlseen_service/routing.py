@@ -5,18 +5,18 @@ import inspect
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 from aiohttp import web
 
-from urlseen import InvalidInput, Unavailable, UnknownFilter, UrlseenError
-from urlseen.backends import DEFAULT_NAME
+from urlseen import InvalidInput, Unavailable, UrlseenError
 from urlseen.catalog import Catalog
+from urlseen.dispatch.dispatcher import SMALL_BYTES, Caller, Dispatcher
 from urlseen.engine import Engine
-from urlseen_bloom.local import LocalStore
+from urlseen.receipts import Receipt
+from urlseen.stores import DEFAULT_NAME
 from urlseen_service import bodies, metrics
 from urlseen_service.access import Access
 from urlseen_service.config import Config
@@ -24,8 +24,8 @@ from urlseen_service.failures import Refusal, failure_response
 
 log = logging.getLogger("urlseen")
 
-# Decoding more than this would hold up the other requests.
-SMALL_BODY_BYTES = 256 * 1024
+IDEMPOTENCY_KEY = "Idempotency-Key"
+_MAX_IDEMPOTENCY_KEY = 200
 
 Result = TypeVar("Result")
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
@@ -37,15 +37,8 @@ class Service:
 
     config: Config
     catalog: Catalog
-    # Pages and records have threads of their own, so that they never keep /seen waiting for one.
-    heavy_threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(2, "heavy"))
+    dispatcher: Dispatcher
     snapshot_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    queue_changed: asyncio.Event = field(default_factory=asyncio.Event)
-    is_stopping: bool = False
-
-    def wake_claimers(self) -> None:
-        self.queue_changed.set()
-        self.queue_changed.clear()
 
 
 class Call:
@@ -59,24 +52,22 @@ class Call:
 
     async def run(self, work: Callable[[Engine], Result]) -> Result:
         """Run work that may wait for the disk, a lock or Redis."""
-        return await asyncio.to_thread(self.service.catalog.use, self.name, work)
+        return await self.service.dispatcher.run(self.name, work)
 
     async def run_heavy(self, work: Callable[[Engine], Result]) -> Result:
         """Run work that takes milliseconds of CPU or more."""
-        service, loop = self.service, asyncio.get_running_loop()
-        return await loop.run_in_executor(service.heavy_threads, service.catalog.use, self.name, work)
+        return await self.service.dispatcher.run(self.name, work, heavy=True)
 
-    async def run_brief(self, work: Callable[[Engine], Result]) -> Result:
-        """Run work that is quicker than a switch of threads, provided that the filter is local and free."""
-        engine = self.service.catalog.opened.get(self.name)
-        if engine and isinstance(store := engine.bloom.store, LocalStore) and store.lock.acquire(False):
-            try:
-                return work(engine)
-            except UnknownFilter:
-                pass  # It was replaced, and `run` follows the name.
-            finally:
-                store.lock.release()
-        return await self.run(work)
+    def caller(self, keeps_receipt: bool = False) -> Caller:
+        key = self.request.headers.get(IDEMPOTENCY_KEY) if keeps_receipt else None
+        if key is not None and not 0 < len(key) <= _MAX_IDEMPOTENCY_KEY:
+            raise InvalidInput(
+                f"an {IDEMPOTENCY_KEY} has 1 to {_MAX_IDEMPOTENCY_KEY} characters; a UUID suits"
+            )
+        return Caller(self.name, len(self.raw), Receipt.of(key, self.raw) if key else None, self._has_left)
+
+    def _has_left(self) -> bool:
+        return self.request.transport is None
 
 
 @dataclass
@@ -92,8 +83,6 @@ class Route:
     headers: tuple[str, ...] = ()
     from_lines: Callable[[bytes], Any] | None = None
     """Makes the body of a `text/plain` request."""
-    in_bulk: Callable[[Call], Awaitable[Any]] | None = None
-    """Answers a large JSON body before it is decoded, or returns None."""
 
     def __post_init__(self) -> None:
         hints = get_type_hints(self.handler, include_extras=True)
@@ -125,16 +114,17 @@ class Route:
             name, arguments = self._read_query(request)
         if self.body_type:
             raw = await bodies.read(request)
-        call, answer = Call(service, request, name, raw), None
-        if len(raw) > SMALL_BODY_BYTES:
-            if self.in_bulk and not _is_text(request):
-                answer = await self.in_bulk(call)
-            if answer is None:
-                arguments["body"] = await asyncio.to_thread(self._decode, request, raw)
-        elif self.body_type:
-            arguments["body"] = self._decode(request, raw)
-        if answer is None:
-            answer = await self.handler(call, **arguments)
+            if len(raw) <= SMALL_BYTES:
+                arguments["body"] = self._decode(request, raw)
+            else:
+                body = (
+                    self.from_lines
+                    and not _is_text(request)
+                    and await bodies.decode_list(raw, self.body_type)
+                )
+                arguments["body"] = body or await asyncio.to_thread(self._decode, request, raw)
+        call = Call(service, request, name, raw)
+        answer = await self.handler(call, **arguments)
         if isinstance(answer, web.Response):
             return answer
         return web.Response(status=call.status, body=msgspec.json.encode(answer), headers=_JSON)

@@ -16,14 +16,16 @@ from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 
 from urlseen import DataLost, InvalidInput, Unavailable, UrlseenError
-from urlseen.backends import DEFAULT_NAME, locate
 from urlseen.catalog import Catalog
 from urlseen.engine import Engine
 from urlseen.settings import Settings
+from urlseen.stores import DEFAULT_NAME, locate
 from urlseen_service.access import is_loopback
 from urlseen_service.config import Config
 
 log = logging.getLogger("urlseen")
+
+LOCK_PATIENCE_SECONDS = 5
 
 
 def serve(config: Config) -> None:
@@ -74,25 +76,25 @@ def _listen(config: Config) -> socket.socket:
 
 def _catalog(config: Config) -> Catalog:
     defaults = Settings().with_options(config.settings)
-    backend, name = locate(config.store)
+    store, name = locate(config.store, patience=LOCK_PATIENCE_SECONDS)
     if name != DEFAULT_NAME:
         raise InvalidInput(
             f"serve takes a folder: give the one that holds {name}.bloom, and ask for ?filter={name}"
         )
-    return Catalog(backend, defaults, config.caps)
+    return Catalog(store, defaults, config.caps)
 
 
 def _open_default_filter(config: Config, catalog: Catalog, listener: socket.socket) -> str:
     """Create or check the default filter, and return the start line."""
-    is_new = DEFAULT_NAME not in catalog.backend.names()
-    engine = Engine.open(catalog.backend, DEFAULT_NAME, config.settings, create=True)
+    is_new = DEFAULT_NAME not in catalog.store.names()
+    engine = Engine.open(catalog.store, DEFAULT_NAME, config.settings, create=True)
     catalog.opened[DEFAULT_NAME] = engine
-    for warning in catalog.backend.warnings():
+    for warning in catalog.store.warnings():
         log.warning("%s", warning)
     try:
         engine.check_health()
     except DataLost as error:
-        log.error("%s", error)  # Serve all the same: the way on is a request.
+        catalog.troubles.note(DEFAULT_NAME, error)  # Serve all the same: the way on is a request.
     stats, port = engine.stats(), listener.getsockname()[1]
     host = f"[{config.host}]" if ":" in config.host else config.host
     return (

@@ -1,25 +1,20 @@
 """What the server does unasked: syncing, freeing what has expired, and snapshots on a schedule."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from urlseen import UnknownFilter, UrlseenError
+from urlseen import Unavailable, UrlseenError
 from urlseen.engine import Engine
 from urlseen.transfer import snapshots
 from urlseen_service.routing import Service
-
-log = logging.getLogger("urlseen")
 
 SYNC_SECONDS = 10
 
 
 async def take_snapshot(service: Service, name: str) -> snapshots.Snapshot:
     def work(engine: Engine) -> snapshots.Snapshot:
-        return snapshots.save_in(
-            service.config.snapshot_dir, name, engine.parts, service.config.snapshot_keep
-        )
+        return snapshots.save_in(service.config.snapshot_dir, name, engine.data, service.config.snapshot_keep)
 
     async with service.snapshot_lock:
         return await asyncio.to_thread(service.catalog.use, name, work)
@@ -43,23 +38,18 @@ async def keep_snapshots(service: Service, every_seconds: float) -> None:
 
 
 async def _for_every_filter(service: Service, seconds: float, work: Callable[[str], Awaitable[None]]) -> None:
-    reported: set[str] = set()
+    troubles = service.catalog.troubles
     while True:
         await asyncio.sleep(seconds)
-        problems, names = set(), []
+        names = []
         try:
             names = await asyncio.to_thread(service.catalog.names)
         except (UrlseenError, OSError) as error:
-            problems.add(str(error))
+            troubles.note("", error if isinstance(error, UrlseenError) else Unavailable(str(error)))
         for name in names:
             try:
                 await work(name)
-            except UnknownFilter:
-                continue  # Deleted just now.
-            except (UrlseenError, OSError) as error:
-                problems.add(str(error))
+            except UrlseenError:
+                continue  # The catalog has logged it.
             except Exception as error:  # Syncing must outlive any one fault.
-                problems.add(f"upkeep of {name!r} failed: {error!r}")
-        for problem in problems - reported:
-            log.error("%s", problem)
-        reported = problems
+                troubles.note(name, Unavailable(f"upkeep failed: {error!r}", "upkeep_failed"))

@@ -7,8 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from urlseen import InvalidInput, Match, Verdict, limits
-from urlseen_service.failures import message_of
-from urlseen_service.routes.seen import ItemError
+from urlseen.messages import ItemError, message_of
 
 
 class Verdicts(msgspec.Struct):

@@ -12,6 +12,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from urlseen.catalog import Catalog
+from urlseen.dispatch.dispatcher import Dispatcher
 from urlseen_service import upkeep
 from urlseen_service.app import InFlight, make_app
 from urlseen_service.config import Config
@@ -42,7 +43,7 @@ async def work(
         loop.add_reader(lifeline, stop.set)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
 
-    service, in_flight = Service(config, catalog), InFlight()
+    service, in_flight = Service(config, catalog, Dispatcher(catalog)), InFlight()
     runner = web.AppRunner(
         make_app(service, in_flight),
         access_log=None,
@@ -62,14 +63,13 @@ async def work(
     await stop.wait()
     if lifeline is not None:
         loop.remove_reader(lifeline)
-    service.is_stopping = True
+    service.dispatcher.stop()
     for chore in chores:
         chore.cancel()
-    service.wake_claimers()
     await site.stop()
     await in_flight.drain(DRAIN_SECONDS)
     await runner.cleanup()
-    service.heavy_threads.shutdown(cancel_futures=True)
+    service.dispatcher.close()
     threads.shutdown(cancel_futures=True)
     catalog.close()
 

@@ -14,7 +14,7 @@ from scrapy import Request
 from scrapy.http import JsonRequest
 
 from tests.support.spiders import Offer, Product, Recovers
-from urlseen.queue.queue import Claim
+from urlseen.messages import Claim
 from urlseen.scrapy.payloads import Payloads
 
 URL = "https://example.org/a"

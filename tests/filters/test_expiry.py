@@ -15,7 +15,7 @@ URL = "https://example.org/"
 class Clock:
     def __init__(self, seen):
         self.start = self.now = time.time()
-        seen._engine.bloom.clock = lambda: self.now
+        seen._engine.seen.clock = lambda: self.now
 
     def day(self, number):
         self.now = self.start + number * DAY

@@ -54,7 +54,8 @@ def test_the_wheel_serves_with_or_without_a_compiler(source_archive, tmp_path, s
         files = (x for x in folder.rglob("*.*") if x.suffix not in (".so", ".pyc"))
         assert {str(x.relative_to(folder.parent)) for x in files} <= names
 
-    assert sum(name.endswith(".so") for name in names) == (3 if kernel == "c" else 0)
+    extensions = sum(name.endswith(".c") for name in names)
+    assert sum(name.endswith(".so") for name in names) == (extensions if kernel == "c" else 0)
 
     # The editable install would lend the checkout's extensions to a wheel that has none.
     (installed / "sitecustomize.py").write_text(WITHOUT_EDITABLE)

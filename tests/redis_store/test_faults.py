@@ -92,17 +92,17 @@ def test_a_running_server_notices_lost_data_and_says_how_to_go_on(redis, serve, 
     assert server.get("/readyz")
 
 
-@pytest.mark.parametrize("key", ["entries", "open", "pending", "turns", "hosts"])
-def test_an_evicted_part_of_the_queue_is_noticed_and_can_be_recovered(redis, key):
+def test_an_evicted_queue_is_noticed_and_can_be_recovered(redis):
     with Filter(redis.url, capacity=100) as seen:
         seen.enqueue(urls(5))
-        redis.client.delete(*redis.client.keys(f"*:queue:{key}"))
+        redis.client.delete(*redis.client.keys("*:queue"))
         for attempt in (seen.queue.claim, lambda: seen.enqueue(urls(1, 5))):
             with pytest.raises(DataLost, match="urlseen queue recover"):
                 attempt()
         assert not seen.check(urls(1, 5)[0])
         assert run("queue", "recover", "--store", redis.url).returncode == 0
-        assert len(seen.queue.claim().claims) == (0 if key == "entries" else 5)
+        assert seen.enqueue(urls(1, 5)) == [False]
+        assert [claim.url for claim in seen.queue.claim().claims] == urls(1, 5)
 
 
 def test_going_back_to_an_older_dump_is_logged_and_empties_the_cache(redis, caplog):

@@ -14,7 +14,7 @@ def test_the_description_and_the_manual_have_every_route(server):
     assert described == {(route.method, route.path) for route in all_routes()}
     manual = (Path(__file__).parent.parent.parent / "docs/http.md").read_text()
     assert {
-        (method, path.replace("NAME", "{name}"))
+        (method, path.replace("NAME", "{name}").replace("HOST", "{host}"))
         for method, path in re.findall(r"`(GET|POST|PUT|DELETE) (/[^ `?]*)`", manual)
     } == described
 

@@ -109,7 +109,7 @@ def test_a_token_guards_everything_but_health(serve):
     for path, methods in server.call("GET", "/openapi.json", headers=bearer)["paths"].items():
         for method in methods:
             for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Basic ?"}):
-                status = server.request(method.upper(), path.replace("{name}", "default"), headers=headers)[0]
+                status = server.request(method.upper(), re.sub("{.*}", "default", path), headers=headers)[0]
                 assert status == (200 if path in ("/healthz", "/readyz") else 401)
     basic = {"Authorization": b"Basic " + base64.b64encode("anyone:sécret".encode())}
     assert server.request("GET", "/", headers=basic)[0] == 200
@@ -128,6 +128,7 @@ def test_the_worker_token_crawls_and_reads_and_does_nothing_else(serve):
         *("PUT /filters/{name}", "DELETE /filters/{name}", "POST /snapshots"),
         *("POST /forget", "POST /pages/forget", "POST /records/forget"),
         *("PUT /pages/settings", "PUT /records/settings", "POST /queue/drop", "POST /queue/retry"),
+        *("DELETE /queue/blocks", "PUT /hosts/{host}", "DELETE /hosts/{host}"),
     }
     with Client(server.url, token="some") as client:
         assert client.enqueue(urls(1)) == [False]

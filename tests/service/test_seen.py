@@ -11,6 +11,7 @@ from tests.support.processes import wait_until
 from tests.support.urls import in_batches, urls
 from urlseen import Filter, limits
 from urlseen.receipts import Receipt
+from urlseen.recording import Recording
 
 TEXT = {"Content-Type": "text/plain; charset=utf-8"}
 GZIP = {"Content-Encoding": "gzip"}
@@ -145,9 +146,9 @@ def test_receipts_expire(store, monkeypatch):
     monkeypatch.setattr(limits, "RECEIPT_SECONDS", 1)
     with Filter(store, capacity=10) as seen:
         engine, receipt = seen._engine, Receipt.of("key", b"body")
-        batch = engine.batch(urls(1))
-        assert engine.add(batch, receipt) == b"\1"
-        wait_until(lambda: engine.add(batch, receipt) == b"\0")
+        recordings = [Recording(engine.batch(urls(1)), receipt)]
+        assert engine.record(recordings) == engine.record(recordings) == [b"\1"]
+        wait_until(lambda: engine.record(recordings) == [b"\0"])
 
 
 async def test_workers_and_another_process_on_the_folder_say_new_once(serve, tmp_path):

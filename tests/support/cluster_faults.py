@@ -79,5 +79,5 @@ def enqueue_through_a_failover(holds_manifest):
             primary.kill()
             let_more_through(sent)
         pending = {entry.url for entry in seen.queue.entries()}
-        answers = seen.enqueue([url for url in sent if url not in pending])
-        return len(pending), answers.count(False), answers.count(True)
+        new_again = seen.check_many(sent).count(False)
+        return len(pending), new_again, seen.enqueue([url for url in sent if url not in pending]).count(True)

@@ -16,6 +16,11 @@ parameters = { "body.wait_seconds" = 0 }
 phases.coverage.enabled = false
 
 [[operations]]
+include-path = "/exchange"
+parameters = { "body.claim.wait_seconds" = 0 }
+phases.coverage.enabled = false
+
+[[operations]]
 include-method = "DELETE"
 parameters = { name = "absent" }
 """

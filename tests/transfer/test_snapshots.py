@@ -9,7 +9,7 @@ import pytest
 from tests.support.processes import URLSEEN, run, wait_until
 from tests.support.urls import in_batches, urls
 from urlseen import Conflict, DataLost, Filter
-from urlseen.backends import locate
+from urlseen.stores import locate
 from urlseen.transfer import frames, snapshots
 
 TEXT = " ".join(f"word{number}" for number in range(200))
@@ -17,7 +17,7 @@ TEXT = " ".join(f"word{number}" for number in range(200))
 
 def blocks(store):
     with Filter(store, create=False) as seen:
-        return [data for kind, data in frames.read(seen._engine.parts) if kind == frames.BLOCKS]
+        return [data for kind, data in frames.read(seen._engine.data) if kind == frames.BLOCKS]
 
 
 def restore(path, store, replace=False):
@@ -36,7 +36,7 @@ def succeed(*arguments, **options):
 def snapshot(tmp_path):
     with Filter(capacity=100) as seen:
         seen.enqueue(urls(10))
-        snapshots.save(seen._engine.parts, tmp_path / "small.snapshot")
+        snapshots.save(seen._engine.data, tmp_path / "small.snapshot")
     return tmp_path / "small.snapshot"
 
 
@@ -90,7 +90,7 @@ def test_a_snapshot_under_load_has_no_url_that_is_seen_yet_neither_done_nor_pend
         try:
             wait_until(lambda: sent[0] > 300)
             earlier = urls(sent[0])
-            snapshots.save(seen._engine.parts, tmp_path / "live.snapshot")
+            snapshots.save(seen._engine.data, tmp_path / "live.snapshot")
             done_by_then = set(done)
         finally:
             stop.set()
@@ -149,7 +149,7 @@ def test_the_command_keeps_the_newest_snapshots_of_its_own_filter(tmp_path):
 def test_a_fault_midway_leaves_the_old_data_whole(tmp_path, snapshot, command, fault):
     with Filter(tmp_path / "large", capacity=8_000_000) as large:
         if command == "restore":
-            snapshots.save(large._engine.parts, tmp_path / "large.snapshot")
+            snapshots.save(large._engine.data, tmp_path / "large.snapshot")
     target = tmp_path / "target"
     restore(snapshot, target)
     snapshot = snapshot.rename(target / "old.snapshot")

@@ -1,7 +1,6 @@
 """An index in one SQLite file, or in memory."""
 
 import contextlib
-import os
 import sqlite3
 import threading
 import time
@@ -11,7 +10,7 @@ from typing import Any
 
 from urlseen.index.base import WAIT_SECONDS, Index
 from urlseen.index.transaction import Rows, Table, Tables
-from urlseen_bloom.errors import DataLost, Unavailable
+from urlseen.sqlite_file import SqliteFile
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -34,7 +33,7 @@ class SqliteIndex(Index):
     """The file is made on first use, so an index that is opened before a fork is safe after it."""
 
     def __init__(self, path: Path | None) -> None:
-        self._path = path
+        self._path, self._file = path, SqliteFile(path, "go on without what it held")
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
 
@@ -55,19 +54,14 @@ class SqliteIndex(Index):
     def _open(self, write: bool) -> Iterator[Tables]:
         try:
             with self._lock:
+                self._file.check()
                 connection = self._begin(write)
                 try:
                     yield _SqliteTables(connection)
                 finally:
                     connection.rollback()
-        except sqlite3.OperationalError as error:
-            raise Unavailable(
-                f"The index {self._path or 'in memory'} cannot be used now: {error}."
-            ) from error
         except sqlite3.DatabaseError as error:
-            raise DataLost(
-                f"The index {self._path} is damaged ({error}): restore a snapshot, or delete that file."
-            ) from error
+            raise self._file.explain(error) from error
 
     def _begin(self, write: bool) -> sqlite3.Connection:
         # SQLite's own wait backs off to 100 ms, in which a busy process takes every turn. Nor does it
@@ -88,18 +82,13 @@ class SqliteIndex(Index):
                 time.sleep(_POLL_SECONDS)
 
     def _connect(self) -> sqlite3.Connection:
-        if self._path:
-            # Only if it is new: closing any descriptor of a file drops this process's locks on it.
-            with contextlib.suppress(FileExistsError):
-                os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
-        connection = sqlite3.connect(
-            self._path or ":memory:", timeout=0, isolation_level=None, check_same_thread=False
-        )
+        connection = self._file.connect(timeout=0)
         try:
             connection.executescript(_SCHEMA)
         except sqlite3.Error:
             connection.close()
             raise
+        self._file.watch()
         return connection
 
 

@@ -1,40 +1,32 @@
-"""The queue's rules, written once for every store."""
+"""The queue and its hosts for Python callers. The clients have the same methods."""
 
-import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Annotated, Any, Literal
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-import msgspec
-from msgspec import Meta
+from msgspec import UNSET, Raw, UnsetType
 
-from urlseen import limits
-from urlseen.messages import Claim, Claims, QueuedUrl
-from urlseen.queue.entries import Entry
-from urlseen.queue.ledger import Demand, Ledger, Outcome
-from urlseen_bloom.errors import InvalidInput
-
-_SCAN = 500
-_SCANS_A_PAGE = 200
-_SETTLE = 1000
-_MAX_ERROR_CHARACTERS = 2000
-_EXPORT_PASSES = 10
-
-Lease = Annotated[float, Meta(gt=0, le=limits.MAX_LEASE_SECONDS)]
-Delay = Annotated[float, Meta(ge=0, le=365 * 86400)]
-Count = Annotated[int, Meta(ge=1, le=limits.MAX_CLAIMS)]
-
-
-class Selection(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    state: Literal["pending", "claimed", "failed"] | None = None
-    host: str | None = None
-    prefix: str | None = None
-
-    def covers(self, entry: Entry) -> bool:
-        return (
-            self.state in (None, _shown_state(entry))
-            and (self.host is None or self.host.lower() == entry.host)
-            and entry.url.startswith(self.prefix or "")
-        )
+from urlseen.engine import Engine
+from urlseen.messages import (
+    Block,
+    Claims,
+    Host,
+    HostChange,
+    HostOrder,
+    InvalidInput,
+    QueuedUrl,
+    Selection,
+    ToClaim,
+    ToDrop,
+    ToExtend,
+    ToFinish,
+    ToList,
+    ToListHosts,
+    ToRelease,
+    checked,
+)
+from urlseen.queue import claims, listing, payloads
+from urlseen.queue.entries import SLICE, Settlement
 
 
 class Queue:
@@ -43,8 +35,8 @@ class Queue:
     `done`, `extend` and `release` return the ids that were no longer held.
     """
 
-    def __init__(self, ledger: Ledger, max_attempts: Callable[[], int]) -> None:
-        self._ledger, self._max_attempts = ledger, max_attempts
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
 
     def claim(
         self,
@@ -53,23 +45,41 @@ class Queue:
         lease_seconds: float = 60,
         max_per_host: int | None = None,
         skip_hosts: Iterable[str] = (),
+        wait_seconds: float = 0,
     ) -> Claims:
-        """Take up to `limit` pending URLs, at most `max_per_host` of them from one host."""
-        limit = _checked("limit", limit, Count)
-        per_host = limit if max_per_host is None else _checked("max_per_host", max_per_host, Count)
-        skipped = {_storable(host).lower(): per_host for host in skip_hosts}
-        lease = _checked("lease_seconds", lease_seconds, Lease)
-        demand = Demand(limit, lease, per_host, skipped, secrets.token_hex(4))
-        taken, unfinished = self._ledger.claim(demand, self._max_attempts())
-        taken.sort(key=lambda claim: (-claim[1].priority, claim[1].created, claim[1].number))
-        claims = [Claim(id, x.url, x.decoded_payload(), x.attempts, x.priority) for id, x in taken]
-        return Claims(claims, unfinished)
+        """Take up to `limit` URLs that may be fetched now, waiting up to `wait_seconds` for some."""
+        request = checked(
+            ToClaim,
+            limit=limit,
+            lease_seconds=lease_seconds,
+            wait_seconds=wait_seconds,
+            max_per_host=max_per_host,
+            skip_hosts=as_list(skip_hosts),
+        )
+        deadline = time.monotonic() + wait_seconds
+        before = look = self._look(request)
+        while not claims.ends_wait(before, look) and (left := deadline - time.monotonic()) > 0:
+            time.sleep(min(claims.pause_after(look), left))
+            before, look = look, self._look(request)
+        return look
 
-    def done(self, ids: Sequence[str]) -> list[str]:
-        return self._settle(ids, Outcome("done"))
+    def done(
+        self,
+        ids: Sequence[str],
+        *,
+        again_seconds: float | Sequence[float | None] | None = None,
+        changed: bool | Sequence[bool | None] | None = None,
+        payloads: Sequence[Any] | None = None,
+    ) -> list[str]:
+        """Finish claims. With `again_seconds`, or `changed` to adapt the interval, the URLs come back."""
+        request = checked(ToFinish, ids=[], again_seconds=again_seconds, changed=changed)
+        request.ids, request.payloads = _ids(ids), as_raws(payloads)
+        return self._settle(claims.finishing(request))
 
     def extend(self, ids: Sequence[str], *, lease_seconds: float = 60) -> list[str]:
-        return self._settle(ids, Outcome("extend", _checked("lease_seconds", lease_seconds, Lease)))
+        request = checked(ToExtend, ids=[], lease_seconds=lease_seconds)
+        request.ids = _ids(ids)
+        return self._settle(claims.extending(request))
 
     def release(
         self,
@@ -79,136 +89,122 @@ class Queue:
         error: str | None = None,
         attempted: bool = True,
         fail: bool = False,
+        host_delay_seconds: float = 0,
+        payloads: Sequence[Any] | None = None,
     ) -> list[str]:
         """Give claims back. One that has used its last attempt, or with `fail` any, is parked as failed."""
-        delay = _checked("delay_seconds", delay_seconds, Delay)
-        reason = _storable((error or "")[:_MAX_ERROR_CHARACTERS])
-        return self._settle(ids, Outcome("release", delay, reason, attempted, fail))
+        request = checked(
+            ToRelease, ids=[], delay_seconds=delay_seconds, host_delay_seconds=host_delay_seconds
+        )
+        request.ids, request.payloads = _ids(ids), as_raws(payloads)
+        request.error, request.attempted, request.fail = error, bool(attempted), bool(fail)
+        return self._settle(claims.releasing(request))
 
     def entries(
         self, *, state: str | None = None, host: str | None = None, prefix: str | None = None
     ) -> Iterator[QueuedUrl]:
-        for _, found, _ in self._walk(_selection(state, host, prefix)):
-            yield from map(_shown, found)
+        request = checked(ToList, state=state, host=host, prefix=prefix, limit=SLICE)
+        while True:
+            page = self._listing().page(request)
+            yield from page.entries
+            if page.next is None:
+                return
+            request.after = page.next
+
+    def find(
+        self, urls: Iterable[str] | None = None, *, keys: Iterable[str | None] | None = None
+    ) -> list[QueuedUrl | None]:
+        """Say of each URL or key whether it is on the queue, in what state, and when it is due."""
+        batch = self._engine.batch(
+            None if urls is None else as_list(urls), None if keys is None else as_list(keys)
+        )
+        return batch.in_order(self._listing().find(batch.digests))
 
     def retry(self, *, state: str | None = None, host: str | None = None, prefix: str | None = None) -> int:
         """Make failed URLs, or those in `state`, pending with fresh attempts. Return how many."""
-        return self._change(_selection(state or "failed", host, prefix), self._ledger.retry)
+        return self._listing().retry(checked(Selection, state=state, host=host, prefix=prefix))
 
-    def drop(self, *, state: str | None = None, host: str | None = None, prefix: str | None = None) -> int:
-        """Take URLs off the queue unfetched; they stay seen. Return how many."""
-        if not (state or host or prefix):
-            raise InvalidInput("say what to drop, by state, host or prefix: dropped URLs are never fetched")
-        return self._change(_selection(state, host, prefix), self._ledger.drop)
+    def drop(
+        self,
+        *,
+        state: str | None = None,
+        host: str | None = None,
+        prefix: str | None = None,
+        block: bool = False,
+    ) -> int:
+        """Take URLs off the queue unfetched; they stay seen. Return how many.
 
-    def _settle(self, ids: Sequence[str], outcome: Outcome) -> list[str]:
-        if isinstance(ids, str):
-            raise InvalidInput("ids is a list of claim ids, not one id")
-        lost: list[str] = []
-        unique = list(dict.fromkeys(map(_storable, ids)))
-        for start in range(0, len(unique), _SETTLE):
-            some = unique[start : start + _SETTLE]
-            held = self._ledger.settle(some, outcome, self._max_attempts())
-            lost += (id for id, is_held in zip(some, held, strict=True) if not is_held)
-        return lost
+        With `block`, the host or prefix is kept off the queue from now on.
+        """
+        return self._listing().drop(checked(ToDrop, state=state, host=host, prefix=prefix, block=block))
 
-    def _change(self, selection: Selection, change: Callable[[int, Sequence[Entry]], None]) -> int:
-        changed = 0
-        for shard, found, _ in self._walk(selection):
-            if found:
-                change(shard, found)
-                changed += len(found)
-        return changed
+    def blocks(self) -> list[Block]:
+        return list(self._engine.data.blocks.current().blocks)
 
-    def _walk(
-        self, selection: Selection, first_shard: int = 0, after: int = 0
-    ) -> Iterator[tuple[int, list[Entry], int]]:
-        """Yield for each step of a scan: the shard, the selected entries, and the last number looked at."""
-        self._ledger.totals(self._max_attempts())  # Brings the states up to date.
-        for shard in range(first_shard, self._ledger.shards):
-            for entries in _scan_shard(self._ledger, shard, after, selection.state == "failed"):
-                yield shard, list(filter(selection.covers, entries)), entries[-1].number
-            after = 0
+    def unblock(self, *, host: str | None = None, prefix: str | None = None) -> int:
+        """Lift the blocks of a host or a prefix, or with neither all. Return how many."""
+        return listing.unblock(self._engine.data, checked(Block, host=host, prefix=prefix))
+
+    def _look(self, request: ToClaim) -> Claims:
+        outcome = self._engine.step([], [claims.wanting(request)])
+        return claims.answer(outcome.claimed[0], outcome, payloads.as_value)
+
+    def _settle(self, settlement: Settlement) -> list[str]:
+        return claims.tally(settlement, self._engine.step([settlement], []).settled[0])[1]
+
+    def _listing(self) -> listing.Listing:
+        return self._engine.listing(payloads.as_value)
 
 
-def page(
-    queue: Queue, selection: Selection, limit: int, after: str | None
-) -> tuple[list[QueuedUrl], str | None]:
-    """Return up to `limit` entries and where to go on from, after looking at a bounded number."""
-    try:
-        first_shard, number = map(int, (after or "0.0").split("."))
-        if not (0 <= first_shard < queue._ledger.shards and 0 <= number < 2**53):
-            raise ValueError
-    except ValueError:
-        raise InvalidInput("`after` must be the `next` of an earlier page") from None
-    shown: list[QueuedUrl] = []
-    for scans, (shard, found, last) in enumerate(queue._walk(selection, first_shard, number), 1):
-        room = limit - len(shown)
-        shown += map(_shown, found[:room])
-        if len(found) > room:
-            return shown, f"{shard}.{found[room].number - 1}"
-        if scans >= _SCANS_A_PAGE:
-            return shown, f"{shard}.{last}"
-    return shown, None
+class Hosts:
+    """The settings and counts of hosts. The host "*" holds the defaults."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def get(self, host: str) -> Host:
+        return self._engine.host_settings().get(host)
+
+    def set(
+        self,
+        host: str,
+        *,
+        delay_seconds: float | UnsetType | None = UNSET,
+        max_claims: int | UnsetType | None = UNSET,
+        budget: int | UnsetType | None = UNSET,
+        paused: bool | float | UnsetType | None = UNSET,
+        revisit_seconds: Sequence[float] | UnsetType | None = UNSET,
+        suggested: bool = False,
+    ) -> Host:
+        """Change the settings that are given; None clears one. `suggested` ones yield to the others."""
+        values = (delay_seconds, max_claims, budget, paused, revisit_seconds, suggested)
+        given = {
+            name: x for name, x in zip(HostChange.__struct_fields__, values, strict=True) if x is not UNSET
+        }
+        return self._engine.host_settings().change(host, checked(HostChange, **given))
+
+    def clear(self, host: str) -> Host:
+        return self._engine.host_settings().clear(host)
+
+    def list(self, *, sort: HostOrder = "host", search: str = "", limit: int | None = 100) -> list[Host]:
+        """Return hosts by name, or by a count with the largest first."""
+        checked(ToListHosts, sort=sort, search=search)
+        if limit is not None and limit < 1:
+            raise InvalidInput("a limit is at least 1, or None for all hosts")
+        return self._engine.host_settings().listed(sort, search, limit)
 
 
-def export(ledger: Ledger) -> Iterator[list[Entry]]:
-    """Yield every unfinished and failed entry, with claims given back, while workers go on.
-
-    A page's links are queued before it is done, and get higher numbers. So reading on until nothing
-    more comes yields, of each page, either the page or its links.
-    """
-    ledger.check_health()
-    cursors = [0] * ledger.shards
-    for _ in range(_EXPORT_PASSES):
-        before = cursors.copy()
-        for shard in range(ledger.shards):
-            for entries in _scan_shard(ledger, shard, cursors[shard]):
-                cursors[shard] = entries[-1].number
-                for entry in entries:
-                    entry.attempts -= entry.state == "claimed"
-                    entry.state = "failed" if entry.state == "failed" else "pending"
-                    entry.number, entry.token = 0, ""
-                yield entries
-        if cursors == before or ledger.shards == 1:
-            return
+def as_list(items: Iterable[Any]) -> list[Any]:
+    if isinstance(items, str | bytes):
+        raise InvalidInput("give a list of URLs, keys or hosts, not one string")
+    return items if type(items) is list else list(items)
 
 
-def _scan_shard(ledger: Ledger, shard: int, after: int, failed_only: bool = False) -> Iterator[list[Entry]]:
-    while entries := ledger.scan(shard, after, _SCAN, failed_only):
-        after, is_last = entries[-1].number, len(entries) < _SCAN
-        yield entries
-        if is_last:
-            return
+def as_raws(values: Sequence[Any] | None) -> list[Raw] | None:
+    return None if values is None else [payloads.raw(value) for value in values]
 
 
-def _selection(state: str | None, host: str | None, prefix: str | None) -> Selection:
-    selection: Selection = _checked("selection", {"state": state, "host": host, "prefix": prefix}, Selection)
-    return selection
-
-
-def _checked(name: str, value: Any, kind: Any) -> Any:
-    try:
-        return msgspec.convert(value, kind)
-    except msgspec.ValidationError as error:
-        raise InvalidInput(f"bad {name}: {error}") from None
-
-
-def _storable(text: str) -> str:
-    return text.encode(errors="replace").decode()
-
-
-def _shown_state(entry: Entry) -> Literal["pending", "claimed", "failed"]:
-    return "pending" if entry.state == "delayed" else entry.state
-
-
-def _shown(entry: Entry) -> QueuedUrl:
-    return QueuedUrl(
-        entry.url,
-        entry.host,
-        _shown_state(entry),
-        entry.attempts,
-        entry.priority,
-        entry.decoded_payload(),
-        entry.error or None,
-    )
+def _ids(ids: Sequence[str]) -> list[str]:
+    if isinstance(ids, str):
+        raise InvalidInput("ids is a list of claim ids, not one id")
+    return list(ids)

@@ -14,10 +14,10 @@ def combine(operation: Callable[[Bloom, Bloom], Plan], first: Engine, second: En
         second.settings,
         "the filters are incompatible: the first has {setting} {ours} and the second {theirs}",
     )
-    plan = operation(first.bloom, second.bloom)
+    plan = operation(first.seen, second.seen)
     yield frames.manifest_frame(plan.manifest)
-    yield from (Frame(frames.BLOCKS, data) for data in plan.blocks)
+    yield from (Frame(frames.BITS, data) for data in plan.blocks)
     yield frames.counts_frame(plan.counts)
     # Both queues whole, for an intersection too: a spare entry costs a fetch, a missing one a page.
     for engine in (first, second):
-        yield from frames.queue_frames(engine.parts)
+        yield from frames.queue_frames(engine.data)

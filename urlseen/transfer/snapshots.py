@@ -12,14 +12,14 @@ from pathlib import Path
 
 import msgspec
 
-from urlseen.backends.base import Parts
+from urlseen.stores.base import FilterData
 from urlseen.transfer import frames
 from urlseen.transfer.frames import Frame, Progress
 from urlseen_bloom.errors import DataLost, FilterFull, UrlseenError
 from urlseen_bloom.files import atomic_file, remove_abandoned
 
 MAGIC = b"urlseen snapshot"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".snapshot"
 
 _START = struct.Struct("<16sI")
@@ -37,14 +37,14 @@ class Snapshot(msgspec.Struct, frozen=True):
     queued: int
 
 
-def save(parts: Parts, path: Path, progress: Progress = lambda done, total: None) -> Snapshot:
+def save(source: FilterData, path: Path, progress: Progress = lambda done, total: None) -> Snapshot:
     started, tally = time.time(), _Tally()
     try:
         with atomic_file(path) as file:
             start = _START.pack(MAGIC, FORMAT_VERSION)
             file.write(start)
             checksum, size, synced = zlib.crc32(start), len(start), 0
-            for kind, data in _ended(tally.passing(frames.watched(frames.read(parts), progress))):
+            for kind, data in _ended(tally.passing(frames.watched(frames.read(source), progress))):
                 head = _HEAD.pack(kind, len(data))
                 checksum = zlib.crc32(data, zlib.crc32(head, checksum))
                 file.writelines([head, data, _CHECKSUM.pack(checksum)])
@@ -56,12 +56,16 @@ def save(parts: Parts, path: Path, progress: Progress = lambda done, total: None
     except OSError as error:
         raise FilterFull(f"cannot write {path}: {error.strerror}", code="snapshot_failed") from error
     with contextlib.suppress(UrlseenError):  # A full Redis is worth a snapshot all the more.
-        parts.bloom.relabel(last_snapshot=started)
+        source.seen.relabel(last_snapshot=started)
     return Snapshot(str(path), size, tally.count, tally.queued)
 
 
 def save_in(
-    folder: Path, name: str, parts: Parts, keep: int | None, progress: Progress = lambda done, total: None
+    folder: Path,
+    name: str,
+    source: FilterData,
+    keep: int | None,
+    progress: Progress = lambda done, total: None,
 ) -> Snapshot:
     """Save under the filter's name and the time, then delete all but its newest `keep` snapshots."""
     try:
@@ -70,7 +74,7 @@ def save_in(
         raise FilterFull(f"cannot make {folder}: {error.strerror}", code="snapshot_failed") from error
     remove_abandoned(folder, f"*{SUFFIX}")
     path = folder / f"{name}-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}{SUFFIX}"
-    snapshot = save(parts, path, progress)
+    snapshot = save(source, path, progress)
     if keep:
         # The new one is spared by name: after the clock was set back it does not sort last.
         others = [other for other in saved_in(folder, name) if other != path]
@@ -108,7 +112,7 @@ def load(path: Path) -> Iterator[Frame]:
                 f"{path} is not a urlseen snapshot; `urlseen copy` takes a folder or a .bloom file"
             )
         start = take(_START.size)
-        if (version := _START.unpack(start)[1]) != FORMAT_VERSION:
+        if not 1 <= (version := _START.unpack(start)[1]) <= FORMAT_VERSION:
             raise DataLost.newer(str(path), version, FORMAT_VERSION)
         checksum = zlib.crc32(start)
         while True:
@@ -137,7 +141,7 @@ class _Tally:
         for frame in stream:
             if frame.kind == frames.COUNTS:
                 self.count = sum(msgspec.json.decode(frame.data).values())
-            elif frame.kind == frames.ENTRIES:
+            elif frame.kind in (frames.ENTRIES, frames.OLD_ENTRIES):
                 self.queued += len(msgspec.msgpack.decode(frame.data, type=list[msgspec.Raw]))
             yield frame
 

@@ -13,7 +13,7 @@ _COMMANDS = {
     0: "time",
     1: "bitfield bitfield_ro del exists get hgetall hlen scan smembers unlink zcard",
     2: "expire getbit hdel hexists hget hmget hscan pexpire sadd set smismember srem zrem zscore",
-    3: "getrange hincrby hset hsetnx setrange zadd zrange zrangebyscore",
+    3: "getrange hincrby hset hsetnx setrange zadd zrange zrangebylex zrangebyscore zremrangebylex",
 }
 NEEDED = {name: arguments for arguments, names in _COMMANDS.items() for name in names.split()}
 

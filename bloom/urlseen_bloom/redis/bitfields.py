@@ -3,12 +3,12 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from urlseen_bloom.bits import Prelude
 from urlseen_bloom.redis.layout import LayerLayout, Numbers
 from urlseen_bloom.redis.wire import Command, lua, script
 
@@ -19,6 +19,7 @@ _KEYS_A_SCRIPT = 100
 _POWERS_OF_TEN = 10 ** np.arange(10)
 _GET_MARKER = b"$3\r\nGET\r\n$3\r\ni64\r\n$1\r\n0\r\n"
 CELLS_LUA = lua("urlseen_bloom.redis", "cells.lua")
+_NO_PRELUDE = Prelude("", (), {})
 
 
 class Commands(ABC):
@@ -81,20 +82,6 @@ class Native(Commands):
             yield Command(key, head % (5 + words * cells, len(key), key.encode(), body))
 
 
-class Rider:
-    """Lua that runs for the new keys, just before their bits are set and in the same atomic step."""
-
-    source = "local function before_bits() end\n"
-
-    def keys(self, shard: int) -> list[str]:
-        """Return the keys that the Lua uses. They come first in KEYS."""
-        return []
-
-    def argument(self, index: int) -> Any:
-        """Return what the list for `before_bits` holds for the batch's key number `index`."""
-        return 0
-
-
 class Scripted(Commands):
     """Scripts, for what one `BITFIELD` cannot do. They answer with a flag for every key."""
 
@@ -104,22 +91,22 @@ class Scripted(Commands):
         segments: Numbers,
         offsets: Numbers,
         action: str,
-        rider: Rider,
+        prelude: Prelude | None,
         rows: Numbers,
     ) -> None:
         super().__init__(layout.segment_shards[segments], _KEYS_A_SCRIPT, 1)
         self._layout, self._segments, self._offsets = layout, segments, offsets
-        self._action, self._rider, self._rows = action, rider, rows
+        self._action, self._prelude, self._rows = action, prelude or _NO_PRELUDE, rows
 
     def __iter__(self) -> Iterator[Command]:
-        source = self._rider.source + CELLS_LUA
+        source, values = self._prelude.source + CELLS_LUA, self._prelude.values
         for shard, start, end in self._spans:
-            keys, group = self._rider.keys(shard), self._order[start:end]
+            keys, group = list(self._prelude.keys[shard : shard + 1]), self._order[start:end]
             segments = self._segments[group].tolist()
             places = {segment: len(keys) + n + 1 for n, segment in enumerate(dict.fromkeys(segments))}
             keys += [self._layout.segments[segment].key for segment in places]
             items = [
-                (places[segment], offsets, self._rider.argument(row))
+                (places[segment], offsets, values.get(row, False))
                 for segment, offsets, row in zip(
                     segments, self._offsets[group].tolist(), self._rows[group].tolist(), strict=True
                 )

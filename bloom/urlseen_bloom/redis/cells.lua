@@ -1,5 +1,5 @@
 -- Adds or removes keys in one shard of one layer. ARGV: the action, bits in a cell, and the items, each
--- {its segment's place in KEYS, ten offsets, what before_bits gets for it}.
+-- {its segment's place in KEYS, ten offsets, its value for before_bits or false}.
 -- Returns the marker, then for each item whether the layer held it.
 local action, counting, items = ARGV[1], ARGV[2] ~= '1', cmsgpack.unpack(ARGV[3])
 local cell, FULL = 'u' .. ARGV[2], 15
@@ -41,16 +41,16 @@ local function remove(key, offsets)
   end
 end
 
-local reply, new, riders = {marker}, {}, {}
+local reply, new, values = {marker}, {}, {}
 for n, item in ipairs(items) do
   local held = holds(KEYS[item[1]], item[2])
   if action == 'add' and not held then
-    new[#new + 1], riders[#riders + 1] = item, item[3]
+    new[#new + 1], values[#values + 1] = item, item[3] or nil
   elseif action == 'remove' and held then
     remove(KEYS[item[1]], item[2])
   end
   reply[n + 1] = held and 1 or 0
 end
-if #new > 0 then before_bits(riders) end
+if #values > 0 then before_bits(values) end
 for _, item in ipairs(new) do add(KEYS[item[1]], item[2]) end
 return reply

@@ -8,7 +8,7 @@ from urlseen_bloom.errors import DataLost
 from urlseen_bloom.manifest import Counts, Manifest
 from urlseen_bloom.redis.wire import Command, command, script
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _TOMBSTONE_SECONDS = 30 * 24 * 3600
 _decode_manifest = msgspec.json.Decoder(Manifest).decode
 
@@ -53,6 +53,9 @@ redis.call('HSET', KEYS[1], 'format', '')
 redis.call('DEL', KEYS[1])
 redis.call('HSET', KEYS[1], unpack(ARGV, 2))
 return old
+"""
+_UPGRADE = """
+if redis.call('HGET', KEYS[1], 'uid') == ARGV[1] then redis.call('HSET', KEYS[1], 'format', ARGV[2]) end
 """
 # A tombstone lets running servers tell a deleted filter from a lost one.
 _DELETE = """
@@ -103,6 +106,9 @@ class Meta:
         }
         return script(_PUBLISH, [self.key], int(replace), *(x for pair in fields.items() for x in pair))
 
+    def upgrade(self, uid: str) -> Command:
+        return script(_UPGRADE, [self.key], uid, FORMAT_VERSION)
+
     def delete(self) -> Command:
         return script(_DELETE, [self.key], _TOMBSTONE_SECONDS)
 
@@ -114,8 +120,9 @@ class Reading:
         self._fields = {name.decode(): value for name, value in zip(reply[::2], reply[1::2], strict=True)}
         self.is_deleted = "deleted" in self._fields
         self.uid = self._fields.get("uid", b"").decode()
-        if self.uid and (version := int(self._fields["format"])) != FORMAT_VERSION:
-            raise DataLost.newer("the filter in Redis", version, FORMAT_VERSION)
+        self.version = int(self._fields["format"]) if self.uid else FORMAT_VERSION
+        if self.version > FORMAT_VERSION:
+            raise DataLost.newer("the filter in Redis", self.version, FORMAT_VERSION)
         self.counters: Counters = {name: int(value) for name, value in self._fields.items() if ":" in name}
 
     @functools.cached_property

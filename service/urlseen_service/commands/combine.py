@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import click
 
 from urlseen import InvalidInput
-from urlseen.backends import locate
 from urlseen.engine import Engine
+from urlseen.stores import locate
 from urlseen.transfer import frames
 from urlseen_service import options
 
@@ -40,7 +40,7 @@ def copy(source: str, destination: str, name: str, to_filter: str | None, replac
     SOURCE may be in use; what it records after the copy began may be left out.
     """
     with options.opened(source, name) as engine:
-        write_filter("copy", frames.read(engine.parts), destination, to_filter or name, replace)
+        write_filter("copy", frames.read(engine.data), destination, to_filter or name, replace)
 
 
 @click.command(epilog=_STORES)
@@ -84,13 +84,14 @@ def _combine(
 def write_filter(title: str, stream: Iterable[frames.Frame], store: str, name: str, replace: bool) -> None:
     if store == "memory":
         raise InvalidInput("a filter in memory would end with this command; give a folder or a Redis address")
-    backend, name = locate(store, name)
-    with contextlib.closing(backend):
+    target, name = locate(store, name)
+    with contextlib.closing(target):
         with options.progress_bar(title) as progress:
-            frames.write(frames.watched(stream, progress), backend, name, replace)
-        with contextlib.closing(Engine(backend, name)) as engine:
+            frames.write(frames.watched(stream, progress), target, name, replace)
+        with contextlib.closing(Engine(target, name)) as engine:
             stats = engine.stats()
-    queued = stats.queue.pending + stats.queue.claimed + stats.queue.failed
+    queue = stats.queue
+    queued = queue.pending + queue.claimed + queue.failed + queue.scheduled + queue.held
     click.echo(
         f"filter {name!r} in {stats.store}: {stats.count:,} URLs, {queued:,} in the queue, "
         f"error rate {stats.estimated_error_rate:.2g} (promised {stats.error_rate:g})"

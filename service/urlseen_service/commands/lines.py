@@ -1,6 +1,5 @@
 """`urlseen new` and `urlseen check`: filters for a pipe."""
 
-import functools
 import os
 import select
 import stat
@@ -13,7 +12,8 @@ from urlseen.batch import Batch
 from urlseen.engine import Engine
 from urlseen.settings import Options
 from urlseen.texts import join_lines
-from urlseen_bloom.flags import flagged, opposite
+from urlseen_bloom.flags import flagged, only, opposite
+from urlseen_bloom.kernel import DIGEST_BYTES
 from urlseen_service import options, url_lists
 
 _REPORTED_LINES = 10
@@ -57,11 +57,18 @@ def check(files: Sequence[str], column: str | None, store: str, name: str, seen:
 
 
 def _print_and_record(engine: Engine, lines: Sequence[str], batch: Batch) -> None:
-    """Print under the filter's lock, so that nobody else hears "new"; wait for the reader outside it."""
-    done = 0
+    """Print, then record what was printed. Wait for the reader outside any turn."""
+    done, may_change = 0, engine.is_forgetful
     while done < len(lines):
         select.select([], [sys.stdout], [])
-        done += engine.add_once_told(batch, done, functools.partial(_print_what_fits, lines[done:]))
+        digests = batch.digests[done * DIGEST_BYTES :]
+        with engine.turn:
+            new = engine.seen.check(digests, first_only=True)
+            engine.seen.require_room(new.count(1))
+            told = _print_what_fits(lines[done:], new)
+            # A seen URL may have expired or been forgotten since, and must not be recorded unprinted.
+            engine.seen.add(only(digests, new[:told]) if may_change else digests[: told * DIGEST_BYTES])
+        done += told
 
 
 def _print_what_fits(lines: Sequence[str], flags: bytes) -> int:

@@ -114,7 +114,7 @@ def dedupe_command(
             files,
             output=output,
             clusters=clusters,
-            store=engine.parts.index("pages") if engine else None,
+            store=engine.data.index("pages") if engine else None,
             changes=changes,
             fields=Fields(id_field, text_field, html_field),
             workers=workers or os.cpu_count() or 1,

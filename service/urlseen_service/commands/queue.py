@@ -8,7 +8,9 @@ from typing import Any
 import click
 import msgspec
 
-from urlseen.backends import locate
+from urlseen.engine import recover_filter
+from urlseen.queue.queue import Queue
+from urlseen.stores import locate
 from urlseen_service import options
 
 _selection = options.together(
@@ -37,7 +39,7 @@ def queue() -> None:
 def list_entries(store: str, name: str, limit: int, by_host: bool, as_json: bool, **selection: Any) -> None:
     """Print queued URLs: state, attempts, URL and last error."""
     with options.opened(store, name) as engine:
-        entries = engine.queue.entries(**selection)
+        entries = Queue(engine).entries(**selection)
         if by_host:
             for host, count in Counter(entry.host for entry in entries).most_common(limit or None):
                 _print({"host": host, "count": count} if as_json else None, count, host)
@@ -53,7 +55,7 @@ def list_entries(store: str, name: str, limit: int, by_host: bool, as_json: bool
 def retry(store: str, name: str, **selection: Any) -> None:
     """Make failed URLs pending, with fresh attempts."""
     with options.opened(store, name) as engine:
-        click.echo(f"{engine.queue.retry(**selection):,} URLs are pending again")
+        click.echo(f"{Queue(engine).retry(**selection):,} URLs are pending again")
 
 
 @queue.command()
@@ -64,7 +66,7 @@ def drop(store: str, name: str, **selection: Any) -> None:
     Needs at least one of --state, --host and --prefix.
     """
     with options.opened(store, name) as engine:
-        click.echo(f"dropped {engine.queue.drop(**selection):,} URLs")
+        click.echo(f"dropped {Queue(engine).drop(**selection):,} URLs")
 
 
 @queue.command()
@@ -76,9 +78,9 @@ def recover(store: str, name: str) -> None:
     The URLs that were pending in the lost part stay seen and are never fetched, unless they are
     enqueued again with `force`. Restoring a snapshot loses none.
     """
-    backend, name = locate(store, name)
-    with contextlib.closing(backend), contextlib.closing(backend.open(name)) as parts:
-        parts.ledger.recover()
+    found, name = locate(store, name)
+    with contextlib.closing(found):
+        recover_filter(found, name)
     click.echo(f"the filter {name!r} goes on with what is left of its queue")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from urlseen import InvalidInput
-from urlseen.backends import DEFAULT_NAME
+from urlseen.stores import DEFAULT_NAME
 from urlseen.transfer import snapshots
 from urlseen_service import options
 from urlseen_service.commands.combine import write_filter
@@ -37,9 +37,9 @@ def snapshot(output: str, store: str, name: str, keep: int | None) -> None:
         )
     with options.opened(store, name) as engine, options.progress_bar("snapshot") as progress:
         if is_folder:
-            saved = snapshots.save_in(path, engine.name, engine.parts, keep, progress)
+            saved = snapshots.save_in(path, engine.name, engine.data, keep, progress)
         else:
-            saved = snapshots.save(engine.parts, path, progress)
+            saved = snapshots.save(engine.data, path, progress)
     click.echo(saved.path)
 
 

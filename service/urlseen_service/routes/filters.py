@@ -7,8 +7,8 @@ import msgspec
 from urlseen import Stats, UnknownFilter, UrlseenError
 from urlseen.catalog import Catalog
 from urlseen.engine import Engine
+from urlseen.messages import Broken, Deleted, Filters, message_of
 from urlseen.transfer.snapshots import Snapshot
-from urlseen_service.failures import message_of
 from urlseen_service.routing import Call, Routes
 from urlseen_service.upkeep import take_snapshot
 
@@ -27,21 +27,6 @@ class WantedSettings(msgspec.Struct, forbid_unknown_fields=True):
     expire_after: str | float | None = None
     removable: bool | None = None
     max_attempts: int | None = None
-
-
-class Broken(msgspec.Struct):
-    name: str
-    code: str
-    message: str
-
-
-class Filters(msgspec.Struct):
-    filters: list[Stats]
-    broken: list[Broken]
-
-
-class Deleted(msgspec.Struct):
-    deleted: str
 
 
 class Nothing(msgspec.Struct, forbid_unknown_fields=True):

@@ -1,14 +1,12 @@
 """Health, metrics and the status page."""
 
 import asyncio
-import contextlib
 
 import msgspec
 from aiohttp import web
 
-from urlseen import Unavailable, UnknownFilter, UrlseenError
+from urlseen import Unavailable, UrlseenError
 from urlseen.catalog import Catalog
-from urlseen.engine import Engine
 from urlseen_service import metrics, status_page
 from urlseen_service.routes.filters import survey
 from urlseen_service.routing import Call, Routes
@@ -28,11 +26,11 @@ async def healthz(call: Call) -> Health:
 
 @routes.add("GET", "/readyz", takes_filter=False, needs_token=False)
 async def readyz(call: Call) -> Health:
-    """Answer 503 while the store is out of reach, or has lost data of a filter in use."""
-    if call.service.is_stopping:
+    """Answer 503 while the store is out of reach, takes no writes, or has lost data of a filter in use."""
+    if call.service.dispatcher.is_stopping:
         raise Unavailable("the server is shutting down")
     try:
-        await asyncio.to_thread(_check_store, call.service.catalog)
+        await asyncio.to_thread(call.service.catalog.check_health)
     except UrlseenError as error:
         if call.service.config.token:  # Anyone may ask here, and the message names the store.
             raise type(error)("the store cannot serve; GET /filters says why", error.code) from None
@@ -51,13 +49,6 @@ async def prometheus(call: Call) -> web.Response:
 async def status(call: Call) -> web.Response:
     """Show the status page."""
     return status_page.response()
-
-
-def _check_store(catalog: Catalog) -> None:
-    catalog.backend.names()
-    for name in list(catalog.opened):
-        with contextlib.suppress(UnknownFilter):
-            catalog.use(name, Engine.check_health)
 
 
 def _render_metrics(catalog: Catalog) -> bytes:

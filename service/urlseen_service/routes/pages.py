@@ -101,5 +101,5 @@ def _kept(engine: Engine) -> "KeptPages":
     from urlseen.pages import kept, parser_process
 
     # Raises if another process has deleted the filter, whose pages must then match nothing.
-    engine.bloom.state()
-    return kept.KeptPages(engine.parts.index("pages"), parser_process.run)
+    engine.seen.state()
+    return kept.KeptPages(engine.data.index("pages"), parser_process.run)

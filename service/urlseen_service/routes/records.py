@@ -72,7 +72,7 @@ async def _answer(call: Call, body: OneRecordOrMany, keep: bool) -> Verdicts:
     def answer(engine: Engine) -> Verdicts:
         from urlseen.records.online import answers
 
-        found = answers(_live(engine).parts.index("records"), records, keep)
+        found = answers(_live(engine).data.index("records"), records, keep)
         return as_verdicts(found, alone=body.records is None)
 
     return await call.run_heavy(answer)
@@ -80,5 +80,5 @@ async def _answer(call: Call, body: OneRecordOrMany, keep: bool) -> Verdicts:
 
 def _live(engine: Engine) -> Engine:
     # Raises if another process has deleted or replaced the filter, whose records must then match nothing.
-    engine.bloom.state()
+    engine.seen.state()
     return engine

@@ -3,10 +3,11 @@
 Keys arrive as digests (see `kernel`), and answers are flags: one byte a key, 1 for new.
 """
 
-import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from urlseen_bloom.lock import Lock
 from urlseen_bloom.manifest import Counts, Layer, Manifest
 
 _CHUNK_BYTES = 1024 * 1024
@@ -22,21 +23,20 @@ class Stale(Exception):
     """The manifest has changed since it was loaded. Nothing was done; load it and start again."""
 
 
-class Journal(ABC):
-    """What must be stored about a batch before its bits are set."""
+class Prelude(NamedTuple):
+    """What Redis, which has no lock, is to store about new keys in the script that sets their bits."""
 
-    @abstractmethod
-    def write(self, new: bytes) -> None:
-        """Store it, given which keys are about to be added."""
+    source: str
+    """Lua that defines `before_bits(values)`."""
+    keys: Sequence[str]
+    """For each shard, the Redis key that the Lua finds in KEYS[1]."""
+    values: Mapping[int, Any]
+    """By the key's place in the batch."""
 
-    def only(self, flags: bytes) -> "Journal | None":
-        """Return the journal for adding the flagged keys once more, if that needs one."""
-        return None
 
-
-class Store(ABC):
-    lock: contextlib.AbstractContextManager[object]
-    """Held around `load` and the calls that use its manifest. Redis needs none: it checks the version."""
+class Bits(ABC):
+    lock: Lock
+    """Held around every change. Redis needs none: it checks the manifest's version."""
 
     @abstractmethod
     def load(self) -> Manifest:
@@ -62,7 +62,7 @@ class Store(ABC):
         """Lower a layer's count."""
 
     @abstractmethod
-    def insert(self, manifest: Manifest, digests: bytes, new: bytes, journal: Journal | None) -> bytes:
+    def insert(self, manifest: Manifest, digests: bytes, new: bytes, prelude: Prelude | None) -> bytes:
         """Add the flagged keys to the last layer. Flag those that no other caller is known to have added."""
 
     @abstractmethod
@@ -75,11 +75,11 @@ class Store(ABC):
 
     @abstractmethod
     def write_blocks(self, layer: Layer, first: int, data: bytes) -> None:
-        """Fill blocks of a staged store: one that was made but is not yet published under its name."""
+        """Fill blocks of staged bits, which were made but are not yet published under their name."""
 
     @abstractmethod
     def publish(self, counts: Counts, replace: bool) -> str | None:
-        """Give a staged store its name in one step, and return the uid of the filter that it replaced.
+        """Give staged bits their name in one step, and return the uid of the filter that it replaced.
 
         Raises `FileExistsError` if the name is taken and `replace` is false.
         """

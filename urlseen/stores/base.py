@@ -1,15 +1,20 @@
-"""What every backend offers: filters by name, each made unseen and then published in one step."""
+"""What every store offers: filters by name, each made unseen and then published in one step."""
 
 import contextlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from urlseen.queue.ledger import Ledger
+from urlseen.queue.blocks import Blocks
+from urlseen.queue.entries import Entries
+from urlseen.queue.hosts import Hosts
+from urlseen.receipts import Receipts
+from urlseen_bloom.bits import Bits
 from urlseen_bloom.bloom import Bloom
 from urlseen_bloom.errors import Conflict, InvalidInput, UnknownFilter
+from urlseen_bloom.lock import Lock, NoLock
 from urlseen_bloom.manifest import Manifest
 
 if TYPE_CHECKING:
@@ -19,35 +24,67 @@ NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 INDEX_KINDS = ("pages", "records")
 
 
-@dataclass
-class Parts:
+class FilterData(ABC):
     """All that is stored under one filter's name."""
 
-    bloom: Bloom
-    ledger: Ledger
-    open_index: Callable[[str], "Index"]
-    _indexes: dict[str, "Index"] = field(default_factory=dict)
+    seen: Bloom
+    receipts: Receipts
+    entries: Entries
+    hosts: Hosts
+    blocks: Blocks
+    fails_as_one = True
+    """Whether a receipt cannot outlive entries that were stored before it. On a Cluster it can."""
+
+    def __init__(self, bits: Bits) -> None:
+        self.seen = Bloom(bits)
+        self._indexes: dict[str, Index] = {}
 
     def index(self, kind: str) -> "Index":
         if kind not in self._indexes:
-            self._indexes.setdefault(kind, self.open_index(kind))
+            self._indexes.setdefault(kind, self._open_index(kind))
         return self._indexes[kind]
 
+    def check_health(self) -> None:
+        self.seen.bits.check_health()
+        self.check_queue()
+
     def close_sidecars(self) -> None:
-        self.ledger.close()
         while self._indexes:
             self._indexes.popitem()[1].close()
 
     def close(self) -> None:
         self.close_sidecars()
-        self.bloom.store.close()
+        self.seen.bits.close()
+
+    @abstractmethod
+    def recording(self, enqueues: bool) -> AbstractContextManager[object]:
+        """Surround a change of the bits. It ends once the entries are as safe as the store can make them."""
+
+    @abstractmethod
+    def transaction(self, durable: bool) -> AbstractContextManager[object]:
+        """Make receipts and entries one write, where the store can; `durable`, one that is on disk."""
+
+    @abstractmethod
+    def check_queue(self) -> None:
+        """Upgrade a queue of an earlier version. Raise if it is missing or older than the bits."""
+
+    @abstractmethod
+    def recover(self) -> None:
+        """Accept the queue as it is, whatever it has lost."""
+
+    @abstractmethod
+    def tidy(self) -> bool:
+        """Free a slice of what is no longer needed, and say whether more is left."""
+
+    @abstractmethod
+    def _open_index(self, kind: str) -> "Index": ...
 
 
-class Backend(ABC):
+class Store(ABC):
     shown: str
     """The address, without any password."""
 
-    def open(self, name: str) -> Parts:
+    def open(self, name: str) -> FilterData:
         try:
             return self._open(check_name(name))
         except FileNotFoundError:
@@ -56,21 +93,21 @@ class Backend(ABC):
     @contextlib.contextmanager
     def creating(
         self, name: str, manifest: Manifest, replace: bool = False
-    ) -> Iterator[tuple[Parts, dict[int, int]]]:
+    ) -> Iterator[tuple[FilterData, dict[int, int]]]:
         """Yield a filter and its counts to fill. It takes the name only if the block succeeds."""
         if not replace and check_name(name) in self.names():
             raise self._taken(name)
         counts: dict[int, int] = {}
-        parts = replaced = None
+        data = replaced = None
         try:
-            parts = self._stage(check_name(name), manifest)
-            yield parts, counts
-            replaced = self._publish(name, parts, counts, replace)
+            data = self._stage(check_name(name), manifest)
+            yield data, counts
+            replaced = self._publish(name, data, counts, replace)
         except BaseException as error:
-            if parts:
-                parts.close()
+            if data:
+                data.close()
             self._purge(name, manifest.uid)
-            if isinstance(error, FileExistsError) and parts:
+            if isinstance(error, FileExistsError) and data:
                 raise self._taken(name) from None
             raise
         if replaced:
@@ -82,25 +119,33 @@ class Backend(ABC):
         if uid := self._unpublish(name):
             self._purge(name, uid)
 
+    def remains(self, name: str) -> str | None:
+        """Return the uid of a queue whose filter has vanished without being deleted."""
+        return None
+
+    def turn(self, name: str) -> Lock:
+        """Return a lock for commands that print URLs before they record them. No other writer takes it."""
+        return NoLock()
+
     def warnings(self) -> list[str]:
         """Return the ways in which this store, as it is set up, may lose data."""
         return []
 
-    def close(self) -> None:  # noqa: B027  # most backends hold nothing
+    def close(self) -> None:  # noqa: B027  # most stores hold nothing
         """Close connections."""
 
     @abstractmethod
     def names(self) -> list[str]: ...
 
     @abstractmethod
-    def _open(self, name: str) -> Parts:
+    def _open(self, name: str) -> FilterData:
         """Raises `FileNotFoundError`."""
 
     @abstractmethod
-    def _stage(self, name: str, manifest: Manifest) -> Parts: ...
+    def _stage(self, name: str, manifest: Manifest) -> FilterData: ...
 
     @abstractmethod
-    def _publish(self, name: str, parts: Parts, counts: dict[int, int], replace: bool) -> str | None:
+    def _publish(self, name: str, data: FilterData, counts: dict[int, int], replace: bool) -> str | None:
         """Return the uid of the filter that was replaced. Raises `FileExistsError`."""
 
     @abstractmethod

@@ -11,17 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from urlseen_bloom import kernel
+from urlseen_bloom.bits import Bits, Prelude, Stale
 from urlseen_bloom.errors import Unavailable, UnknownFilter, UrlseenError
 from urlseen_bloom.local import GONE
+from urlseen_bloom.lock import NoLock
 from urlseen_bloom.manifest import Counts, Layer, Manifest
-from urlseen_bloom.redis.bitfields import Commands, Native, Rider, Scripted
+from urlseen_bloom.redis.bitfields import Commands, Native, Scripted
 from urlseen_bloom.redis.cache import SeenCache
 from urlseen_bloom.redis.layout import DIGEST, LayerLayout, choose_tags, data_prefix
-from urlseen_bloom.redis.meta import Counters, Meta, Reading
+from urlseen_bloom.redis.meta import FORMAT_VERSION, Counters, Meta, Reading
 from urlseen_bloom.redis.segments import Segments, read_marker
 from urlseen_bloom.redis.wire import InDoubt, Wire, command
 from urlseen_bloom.sizing import HASHES
-from urlseen_bloom.store import Journal, Stale, Store
 
 log = logging.getLogger("urlseen")
 
@@ -41,10 +42,11 @@ class _Known(NamedTuple):
     disturbances: int
 
 
-class RedisStore(Store):
-    lock = contextlib.nullcontext()
+class RedisBits(Bits):
+    lock = NoLock()
 
-    def __init__(self, wire: Wire, name: str, manifest: Manifest, tags: list[str]) -> None:
+    def __init__(self, wire: Wire, name: str, manifest: Manifest, tags: list[str], version: int) -> None:
+        self.format_version = version
         self._wire, self._name, self._tags = wire, name, tags
         self._meta = Meta(wire.address.prefix, name)
         self.key_prefix = data_prefix(wire.address.prefix, manifest.uid)
@@ -58,19 +60,19 @@ class RedisStore(Store):
         self._audited_at = -AUDIT_SECONDS
 
     @classmethod
-    def open(cls, wire: Wire, name: str) -> "RedisStore":
+    def open(cls, wire: Wire, name: str) -> "RedisBits":
         reading = Reading(wire.call(Meta(wire.address.prefix, name).read()))
         if not reading.uid:
             raise FileNotFoundError(name)
-        return cls(wire, name, reading.manifest, reading.tags())
+        return cls(wire, name, reading.manifest, reading.tags(), reading.version)
 
     @classmethod
-    def stage(cls, wire: Wire, name: str, manifest: Manifest) -> "RedisStore":
-        store = cls(wire, name, manifest, choose_tags(manifest.uid, wire.address.is_cluster))
-        store._segments.begin()
+    def stage(cls, wire: Wire, name: str, manifest: Manifest) -> "RedisBits":
+        bits = cls(wire, name, manifest, choose_tags(manifest.uid, wire.address.is_cluster), FORMAT_VERSION)
+        bits._segments.begin()
         for layer in manifest.layers:
-            store._segments.allocate(store._layout(layer))
-        return store
+            bits._segments.allocate(bits._layout(layer))
+        return bits
 
     def load(self) -> Manifest:
         return self._known.manifest
@@ -130,14 +132,13 @@ class RedisStore(Store):
         if count:
             self._wire.call(self._meta.refund(self.load().uid, layer.id, count))
 
-    def insert(self, manifest: Manifest, digests: bytes, new: bytes, journal: Journal | None) -> bytes:
+    def insert(self, manifest: Manifest, digests: bytes, new: bytes, prelude: Prelude | None) -> bytes:
         layer, cache = manifest.layers[-1], self._known.cache
         keys, won = np.frombuffer(digests, DIGEST), np.frombuffer(new, bool).copy()
         rows, layout = np.flatnonzero(won), self._layout(layer)
-        rider = journal if isinstance(journal, Rider) else None
         writes: Commands
-        if rider or manifest.shape.removable:
-            writes = Scripted(layout, *layout.locate(keys[rows]), "add", rider or Rider(), rows)
+        if prelude or manifest.shape.removable:
+            writes = Scripted(layout, *layout.locate(keys[rows]), "add", prelude, rows)
         else:
             writes = Native(layout, *layout.locate(keys[rows]), write=True)
         # The manifest must be read after the writes. Only a single Redis keeps a pipeline in order.
@@ -149,7 +150,7 @@ class RedisStore(Store):
         if all(believed):
             cache.add(keys[rows])
         else:
-            self._after_failed_writes(layer, writes, replies, must_succeed=rider is not None)
+            self._after_failed_writes(layer, writes, replies, must_succeed=prelude is not None)
         # The bits are set, so from here an error would make the retry hear "seen".
         with contextlib.suppress(UrlseenError):
             self.refund(layer, len(rows) - int(won.sum()))
@@ -161,7 +162,7 @@ class RedisStore(Store):
 
     def remove(self, layer: Layer, digests: bytes) -> bytes:
         keys, layout = np.frombuffer(digests, DIGEST), self._layout(layer)
-        writes = Scripted(layout, *layout.locate(keys), "remove", Rider(), np.arange(len(keys)))
+        writes = Scripted(layout, *layout.locate(keys), "remove", None, np.arange(len(keys)))
         # A reply without the marker is from a layer that has just expired.
         return (~writes.were_absent(self._believed(self._wire.run(writes)))).tobytes()
 
@@ -201,6 +202,10 @@ class RedisStore(Store):
             self._account_for(missing)
         self._missing = set()
         self._audited_at = time.monotonic()
+
+    def upgrade(self) -> None:
+        """Mark the filter with today's format, so that a server of an older one stops."""
+        self._wire.call(self._meta.upgrade(self.load().uid))
 
     def sync(self) -> None:
         """Redis's own persistence settings decide."""
@@ -280,8 +285,6 @@ class RedisStore(Store):
             if isinstance(failed[0], Exception):
                 raise self._wire.explain(failed[0])
             self._account_for({segment.key for segment in self._layout(layer).segments})
-            if layer not in self.load().layers:
-                raise Stale
             raise Unavailable(f"Redis at {self._wire.address.shown} changed during the request; try again")
         # Setting is safe to repeat, as long as its reply is not believed.
         self._wire.attempt(itertools.compress(writes, (not is_done for is_done in done)))

@@ -17,8 +17,8 @@ from typing import cast
 from urlseen_bloom import file_header
 from urlseen_bloom.errors import DataLost, FilterFull, UnknownFilter
 from urlseen_bloom.file_header import CHANGES, QUEUE_SERIAL, SYNCED_AT_MS, Contents, Header
-from urlseen_bloom.files import begin_partial, sync_folder
-from urlseen_bloom.local import GONE, LocalStore, advise
+from urlseen_bloom.files import begin_partial, sync_file, sync_folder
+from urlseen_bloom.local import GONE, LocalBits, advise
 from urlseen_bloom.lock import Lock
 from urlseen_bloom.manifest import Counts, Layer, Manifest
 
@@ -27,12 +27,11 @@ log = logging.getLogger("urlseen")
 _ZEROS_AT_ONCE = 1 << 20
 
 
-class FileStore(LocalStore):
-    def __init__(self, path: Path, descriptor: int, partial: Path | None = None) -> None:
-        self.path = path
-        # A separate file, because a restore renames another filter file over this one.
-        self.lock = Lock(path.with_suffix(".lock"))
-        self._file = open(descriptor, "r+b", buffering=0)  # noqa: SIM115  # lives as long as the store
+class FileBits(LocalBits):
+    def __init__(self, path: Path, descriptor: int, lock: Lock, partial: Path | None = None) -> None:
+        self.path, self.lock = path, lock
+        self._mapping = Lock()  # Readers map layers too, and take no other lock.
+        self._file = open(descriptor, "r+b", buffering=0)  # noqa: SIM115  # lives as long as this object
         self._partial = partial
         self._views = {}
         self._offsets: dict[int, int] = {}
@@ -40,30 +39,28 @@ class FileStore(LocalStore):
         self._attach(Header.create(descriptor, path) if partial else Header(descriptor, path))
 
     @classmethod
-    def open(cls, path: Path) -> "FileStore":
-        store = cls(path, os.open(path, os.O_RDWR))
-        with store.lock:
-            store._reload(opening=True)
-        return store
+    def open(cls, path: Path, lock: Lock) -> "FileBits":
+        bits = cls(path, os.open(path, os.O_RDWR), lock)
+        bits._reload(opening=True)
+        return bits
 
     @classmethod
-    def stage(cls, path: Path, manifest: Manifest) -> "FileStore":
+    def stage(cls, path: Path, manifest: Manifest) -> "FileBits":
+        """Make bits that nobody else can reach yet. Hold the lock of `path` to publish them."""
         partial, descriptor = begin_partial(path.resolve(), manifest.uid)
         try:
-            store = cls(path, descriptor, partial)
-            store.lock = Lock()  # Nobody else can reach it yet, and the live filter must not wait for it.
-            store.swap(manifest, manifest)
+            bits = cls(path, descriptor, Lock(), partial)
+            bits.swap(manifest, manifest)
         except BaseException:
             partial.unlink()
             raise
-        return store
+        return bits
 
     @staticmethod
     def delete(path: Path) -> str | None:
-        """Remove a filter file, even a damaged one, and return its uid if it can be read."""
-        with Lock(path.with_suffix(".lock")):
-            uid = _retire(path)
-            path.unlink()
+        """Remove a filter file, even a damaged one, under its lock. Return its uid if that can be read."""
+        uid = _retire(path)
+        path.unlink()
         return uid
 
     @property
@@ -89,8 +86,10 @@ class FileStore(LocalStore):
             self._set_counts({key: 0})
         dropped = [(self._offsets[key], len(view)) for key, view in self._views.items() if key not in sizes]
         contents = Contents(new, [offsets[key] for key in sizes])
-        self._header.write(contents)
-        self._map_layers(contents)
+        with self._mapping:
+            self._header.write(contents)
+            self._map_layers(contents)
+            self._changes = self._words[CHANGES]
         for offset, size in dropped:
             self._punch(offset, size)
 
@@ -107,36 +106,34 @@ class FileStore(LocalStore):
         assert self._partial
         self._set_counts(counts)
         self.sync()
-        self.lock = Lock(self.path.with_suffix(".lock"))
-        with self.lock:
-            if self.path.exists() and not replace:
-                raise FileExistsError(self.path)
-            replaced = _retire(self.path)
-            self._partial.replace(self.path.resolve())  # A symbolic link stays.
-            self._partial = None
+        if self.path.exists() and not replace:
+            raise FileExistsError(self.path)
+        replaced = _retire(self.path)
+        self._partial.replace(self.path.resolve())  # A symbolic link stays.
+        self._partial = None
         fcntl.flock(self._descriptor, fcntl.LOCK_UN)
         sync_folder(self.path.resolve().parent)
         return replaced
 
     def check_health(self) -> None:
-        with self.lock:
-            self.load()
-            if not self._is_at_path():
-                raise DataLost(
-                    f"{self.path} was removed or replaced while in use; restart to use what is there now"
-                )
+        self.load()
+        if not self._is_at_path():
+            self.load()  # If it was deleted or restored by us just now, this says so.
+            raise DataLost(
+                f"{self.path} was removed or replaced while in use; restart to use what is there now"
+            )
 
     def sync(self) -> None:
         started = time.time()
         # Unlike mmap.flush, this releases the GIL; it writes mapped pages all the same.
-        getattr(os, "fdatasync", os.fsync)(self._descriptor)
+        sync_file(self._descriptor)
         self._words[SYNCED_AT_MS] = int(started * 1000)
 
     def synced_at(self) -> float:
         return self._words[SYNCED_AT_MS] / 1000
 
     def close(self) -> None:
-        with self.lock:
+        with self.lock.threads, self._mapping:
             if self._partial:
                 self._partial.unlink(missing_ok=True)
             self._changes = -1
@@ -160,16 +157,25 @@ class FileStore(LocalStore):
             return False
 
     def _reload(self, opening: bool = False) -> None:
-        if not self._is_at_path():
-            raise UnknownFilter(GONE)
-        contents = self._fit_to_length(self._header.read())
-        if opening:
-            # A copy may be sparse, and writing to a hole on a full disk would kill the process.
-            for layer, offset in zip(contents.manifest.layers, contents.offsets, strict=True):
-                self._reserve_disk(offset, layer.blocks * contents.manifest.shape.block_bytes)
-        self._map_layers(contents)
+        # While another holds the lock the header may be about to change, so then it is read again next time.
+        is_settled = self.lock.acquire(blocking=False)
+        try:
+            with self._mapping:
+                if not self._is_at_path():
+                    raise UnknownFilter(GONE)
+                contents = self._fit_to_length(self._header.read(), is_settled)
+                if opening:
+                    # A copy may be sparse, and writing to a hole on a full disk would kill the process.
+                    for layer, offset in zip(contents.manifest.layers, contents.offsets, strict=True):
+                        self._reserve_disk(offset, layer.blocks * contents.manifest.shape.block_bytes)
+                self._map_layers(contents)
+                if is_settled:
+                    self._changes = self._words[CHANGES]
+        finally:
+            if is_settled:
+                self.lock.release()
 
-    def _fit_to_length(self, contents: Contents) -> Contents:
+    def _fit_to_length(self, contents: Contents, may_write: bool) -> Contents:
         """Refuse a truncated file. Accept a copy whose length was taken just before a layer was added."""
         manifest, length = contents.manifest, os.fstat(self._descriptor).st_size
         ends = [
@@ -184,20 +190,20 @@ class FileStore(LocalStore):
                 f"{self.path} is truncated: it has {length:,} of {max(ends):,} bytes; "
                 "restore it from a snapshot or a copy"
             )
-        log.warning(
-            "%s lacks its newest layer, as a copy does that began before the layer was added; "
-            "URLs recorded since then count as new",
-            self.path,
-        )
         contents = Contents(manifest.changed(layers=manifest.layers[:kept]), contents.offsets[:kept])
-        self._header.write(contents)
+        if may_write:
+            log.warning(
+                "%s lacks its newest layer, as a copy does that began before the layer was added; "
+                "URLs recorded since then count as new",
+                self.path,
+            )
+            self._header.write(contents)
         return contents
 
     def _map_layers(self, contents: Contents) -> None:
         manifest = contents.manifest
         self._offsets = {x.id: offset for x, offset in zip(manifest.layers, contents.offsets, strict=True)}
         self._use(manifest, {x.id: self._views.get(x.id) or self._map(manifest, x) for x in manifest.layers})
-        self._changes = self._words[CHANGES]
 
     def _map(self, manifest: Manifest, layer: Layer) -> memoryview:
         offset = self._offsets[layer.id]

@@ -1,0 +1,172 @@
+"""Decides where each call runs: at once, merged with others, in slices, or in a thread of its own."""
+
+import asyncio
+import functools
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar, cast
+
+from urlseen.catalog import Catalog
+from urlseen.dispatch.jobs import Job, apply
+from urlseen.dispatch.lane import GROUP_SIZE, Lane
+from urlseen.dispatch.slices import in_slices
+from urlseen.dispatch.waiting import Waiters
+from urlseen.engine import Engine
+from urlseen.messages import (
+    Claims,
+    Exchanged,
+    Seen,
+    ToCheck,
+    ToClaim,
+    ToExchange,
+    ToRecord,
+    UnknownFilter,
+    UrlseenError,
+)
+from urlseen.receipts import Receipt
+from urlseen.recording import Recording, require_no_queue_fields, size_of
+from urlseen_bloom.local import LocalBits
+
+Result = TypeVar("Result")
+
+SMALL_BYTES = 256 * 1024
+"""Working on a larger request, or one with more URLs than below, would hold up the others."""
+_SMALL_BATCH = 2000
+
+
+class Caller(NamedTuple):
+    name: str
+    """Of the filter."""
+    size_bytes: int = 0
+    receipt: Receipt | None = None
+    has_left: Callable[[], bool] = bool
+
+
+class Dispatcher:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        # Pages and records have threads of their own, so that they never keep URLs waiting for one.
+        self._heavy_threads = ThreadPoolExecutor(2, "heavy")
+        self._lanes: dict[str, Lane] = {}
+        self._waiters: dict[str, Waiters] = {}
+        self.is_stopping = False
+
+    async def run(self, name: str, work: Callable[[Engine], Result], heavy: bool = False) -> Result:
+        """Run work that may wait for the disk, a lock or Redis. `heavy` work takes milliseconds of CPU."""
+        threads = self._heavy_threads if heavy else None
+        return await asyncio.get_running_loop().run_in_executor(threads, self._catalog.use, name, work)
+
+    async def check(self, caller: Caller, request: ToCheck) -> Seen:
+        count, engine = size_of(request), self._local(caller.name)
+        if not engine or request.explain:
+            return await self.run(caller.name, lambda engine: engine.look_up(request))
+        if not _is_small(caller, count) and count > 1:
+            return await in_slices(
+                request, caller.size_bytes, lambda part, _: self.check(Caller(caller.name), part)
+            )
+        try:
+            return engine.look_up(request)  # Needs no lock, and is quicker than a switch of threads.
+        except (UrlseenError, OSError):
+            return await self.run(caller.name, lambda engine: engine.look_up(request))
+
+    async def record(self, caller: Caller, request: ToRecord) -> Seen:
+        if not request.enqueue and (engine := self._local(caller.name)):
+            require_no_queue_fields(request)
+            if _is_small(caller, count := size_of(request)):
+                if not caller.receipt and (answer := self._record_at_once(engine, request)):
+                    return answer
+            elif engine.settings.grow and count > 1:  # One that may not grow refuses a batch as a whole.
+                return await self._record_in_slices(caller, request)
+        return cast(Seen, (await self.exchange(caller, ToExchange(request))).enqueue)
+
+    async def exchange(self, caller: Caller, request: ToExchange) -> Exchanged:
+        started, name, count = time.monotonic(), caller.name, 0
+        if urls := request.enqueue:
+            count = size_of(urls, bool(urls.enqueue))
+            if not urls.enqueue:
+                require_no_queue_fields(urls)
+        job = Job(request, caller.receipt, count)
+        if job.size <= GROUP_SIZE and caller.size_bytes <= SMALL_BYTES and name in self._catalog.opened:
+            await (self._lanes.get(name) or self._lanes.setdefault(name, Lane(self._catalog, name))).submit(
+                job
+            )
+        else:
+            await self.run(name, functools.partial(apply, [job]))
+        if job.error:
+            self._catalog.troubles.note(name, job.error)
+            raise job.error
+        if job.settlements or (urls and urls.enqueue):
+            self.wake(name)
+        claim, look = request.claim, job.answer.claim
+        if claim and look and claim.wait_seconds and not self.is_stopping:
+            has_ended_job = job.settlements and not look.unfinished
+            if not (look.claims or has_ended_job):
+                waiters = self._waiters.setdefault(name, Waiters(functools.partial(self._look, name)))
+                deadline = started + claim.wait_seconds
+                job.answer.claim = await waiters.wait(claim, look, deadline, caller.has_left)
+        return job.answer
+
+    def wake(self, name: str) -> None:
+        """Tell waiting claims that the queue has changed."""
+        if waiters := self._waiters.get(name):
+            waiters.wake()
+
+    def stop(self) -> None:
+        """End every wait."""
+        self.is_stopping = True
+        for waiters in self._waiters.values():
+            waiters.stop()
+
+    def close(self) -> None:
+        self._heavy_threads.shutdown(cancel_futures=True)
+
+    def _local(self, name: str) -> Engine | None:
+        engine = self._catalog.opened.get(name)
+        return engine if engine and isinstance(engine.seen.bits, LocalBits) else None
+
+    def _record_at_once(self, engine: Engine, request: ToRecord) -> Seen | None:
+        """Record without a switch of threads, if the lock is free."""
+        lock = engine.seen.bits.lock
+        if not lock.acquire(blocking=False):
+            return None
+        try:
+            batch = engine.batch_of(request)
+            return Recording(batch, is_alone=request.url is not None).answer(engine.add(batch))
+        except UnknownFilter:
+            return None  # It was replaced, and the general way follows the name.
+        except UrlseenError as error:
+            self._catalog.troubles.note(engine.name, error)
+            raise
+        finally:
+            lock.release()
+
+    async def _record_in_slices(self, caller: Caller, request: ToRecord) -> Seen:
+        has_recorded = has_failed = False
+
+        async def record(part: ToRecord, before: int) -> Seen:
+            nonlocal has_recorded, has_failed
+            try:
+                if not has_failed:
+                    receipt = caller.receipt and caller.receipt._replace(offset=before)
+                    answer = await self.record(Caller(caller.name, receipt=receipt), part)
+                    has_recorded = has_recorded or False in cast(list[bool | None], answer.seen)
+                    return answer
+            except UrlseenError:
+                if caller.receipt or not has_recorded:
+                    raise
+                has_failed = True
+            # After an error, the retry would hear "seen" for those just recorded. So the rest count as new.
+            batch = engine.batch_of(part)
+            return Recording(batch).answer(b"\1" * batch.valid_count)
+
+        engine = self._catalog.opened[caller.name]
+        return await in_slices(request, caller.size_bytes, record)
+
+    async def _look(self, name: str, request: ToClaim) -> Claims:
+        once = ToClaim(request.limit, request.lease_seconds, 0, request.max_per_host, request.skip_hosts)
+        return cast(Claims, (await self.exchange(Caller(name), ToExchange(claim=once))).claim)
+
+
+def _is_small(caller: Caller, count: int) -> bool:
+    return count <= _SMALL_BATCH and caller.size_bytes <= SMALL_BYTES

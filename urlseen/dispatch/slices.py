@@ -1,0 +1,39 @@
+"""A large batch, worked through in slices with other callers in between.
+
+A thread would not do: the URL rules hold the GIL, and recording the filter's lock, for the whole batch.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TypeVar, cast
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from urlseen.messages import ItemError, Seen, Urls
+
+Request = TypeVar("Request", bound=Urls)
+
+_SLICE_BYTES = 32 * 1024
+_SLICE_ITEMS = 1000
+
+
+async def in_slices(
+    request: Request, size_bytes: int, ask: Callable[[Request, int], Awaitable[Seen]]
+) -> Seen:
+    """Join the answers about each slice. `ask` is also told how many valid items came before it."""
+    seen: list[bool | None] = []
+    errors: list[ItemError] = []
+    for part in _slices(request, size_bytes):
+        await asyncio.sleep(0)
+        answer = await ask(part, len(seen) - len(errors))
+        errors += [replace(error, index=len(seen) + error.index) for error in answer.errors or ()]
+        seen += cast(list[bool | None], answer.seen)
+    return Seen(seen, errors or UNSET)
+
+
+def _slices(request: Request, size_bytes: int) -> Iterator[Request]:
+    field = "keys" if request.urls is None else "urls"
+    items = getattr(request, field)
+    step = min(max(len(items) * _SLICE_BYTES // size_bytes, 1), _SLICE_ITEMS)
+    return (replace(request, **{field: items[start : start + step]}) for start in range(0, len(items), step))

@@ -1,0 +1,1 @@
+"""The queue, its hosts and the receipts in Redis."""

@@ -1,0 +1,200 @@
+"""Filters in memory or in a folder."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from urlseen.queue.sqlite.database import Database
+from urlseen.queue.sqlite.interfaces import SqliteBlocks, SqliteEntries, SqliteHosts, SqliteReceipts
+from urlseen.stores.base import INDEX_KINDS, NAME_PATTERN, FilterData, Store, check_name
+from urlseen_bloom.errors import FilterFull, InvalidInput, UrlseenError
+from urlseen_bloom.file_bits import FileBits
+from urlseen_bloom.files import remove_abandoned
+from urlseen_bloom.local import LocalBits, MemoryBits
+from urlseen_bloom.lock import Lock
+from urlseen_bloom.manifest import Manifest
+
+if TYPE_CHECKING:
+    from urlseen.index.base import Index
+
+
+_PAGES_A_VACUUM = 200
+
+
+class LocalData(FilterData):
+    def __init__(self, bits: LocalBits, sidecar_stem: Path | None) -> None:
+        super().__init__(bits)
+        self._bits, self._stem = bits, sidecar_stem
+        self._database = database = Database(self._sidecar("queue"), bits)
+        self.receipts, self.entries = SqliteReceipts(database), SqliteEntries(database)
+        self.hosts, self.blocks = SqliteHosts(database), SqliteBlocks(database)
+
+    @contextlib.contextmanager
+    def recording(self, enqueues: bool) -> Iterator[None]:
+        with self._bits.lock:
+            if enqueues:
+                self._finish_last_batch()
+            yield
+            if enqueues:
+                self._bits.queue_serial = self._database.serial()
+
+    def transaction(self, durable: bool) -> AbstractContextManager[object]:
+        return self._database.writing(durable)
+
+    def check_health(self) -> None:
+        super().check_health()
+        for kind in INDEX_KINDS:
+            self.index(kind).count()
+
+    def check_queue(self) -> None:
+        self._database.checked_serial()
+
+    def recover(self) -> None:
+        with self._bits.lock:
+            self._bits.queue_serial = min(self._bits.queue_serial, self._database.serial())
+
+    def tidy(self) -> bool:
+        if not self._database.exists:
+            return False
+        with self._bits.lock:
+            self._finish_last_batch()
+            with self._database.writing() as step:
+                return any(
+                    [
+                        self.receipts.forget_expired(),
+                        step.tables.list_more(),
+                        self._database.vacuum(_PAGES_A_VACUUM),
+                    ]
+                )
+
+    def close_sidecars(self) -> None:
+        self._database.close()
+        super().close_sidecars()
+
+    def _finish_last_batch(self) -> None:
+        """Set the bits of entries whose writer died after its commit, or their URLs would be queued twice."""
+        if (serial := self._database.checked_serial()) > self._bits.queue_serial:
+            with contextlib.suppress(FilterFull):
+                self.seen.add(self._database.last_batch())
+            self._bits.queue_serial = serial
+
+    def _open_index(self, kind: str) -> "Index":
+        from urlseen.index.sqlite import SqliteIndex
+
+        return SqliteIndex(self._sidecar(kind))
+
+    def _sidecar(self, kind: str) -> Path | None:
+        return self._stem and Path(f"{self._stem}.{kind}.sqlite")
+
+
+class MemoryStore(Store):
+    shown = "memory"
+
+    def __init__(self) -> None:
+        self._filters: dict[str, FilterData] = {}
+
+    def names(self) -> list[str]:
+        return sorted(self._filters)
+
+    def _open(self, name: str) -> FilterData:
+        if name not in self._filters:
+            raise FileNotFoundError(name)
+        return self._filters[name]
+
+    def _stage(self, name: str, manifest: Manifest) -> FilterData:
+        return LocalData(MemoryBits(manifest), None)
+
+    def _publish(self, name: str, data: FilterData, counts: dict[int, int], replace: bool) -> None:
+        data.seen.bits.publish(counts, replace)
+        if replace:
+            self._unpublish(name)
+        if self._filters.setdefault(name, data) is not data:
+            raise FileExistsError(name)
+
+    def _unpublish(self, name: str) -> None:
+        if data := self._filters.pop(name, None):
+            data.close()
+
+    def _purge(self, name: str, uid: str) -> None:
+        """Closing has freed it."""
+
+
+class FolderStore(Store):
+    """The SQLite files are named by the filter's uid, so renaming the `.bloom` file replaces them all."""
+
+    def __init__(self, folder: Path, patience: float | None = None) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise InvalidInput(f"{folder} is a file; a store is a folder, a .bloom file, memory or Redis")
+        self._folder, self.shown, self._patience = folder, str(folder), patience
+
+    def names(self) -> list[str]:
+        return sorted(x.stem for x in self._folder.glob("*.bloom") if re.fullmatch(NAME_PATTERN, x.stem))
+
+    def delete(self, name: str) -> None:
+        if check_name(name) not in self.names() and not self.remains(name):
+            raise self._unknown(name)
+        with self._lock(name):
+            for uid in {self._unpublish(name), *self._queues_at_rest(name)}:
+                if uid:
+                    self._purge(name, uid)
+
+    def remains(self, name: str) -> str | None:
+        if not self._queues_at_rest(name):
+            return None
+        with self._lock(name):  # A deletion may be under way.
+            return None if self._path(name).exists() else min(self._queues_at_rest(name), default=None)
+
+    def turn(self, name: str) -> Lock:
+        return Lock(self._path(name).with_suffix(".turn"))
+
+    def _open(self, name: str) -> FilterData:
+        bits = FileBits.open(self._path(name), self._lock(name))
+        return LocalData(bits, self._folder / f"{name}.{bits.load().uid}")
+
+    def _stage(self, name: str, manifest: Manifest) -> FilterData:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for uid in remove_abandoned(self._folder, f"{name}.bloom"):
+            self._purge(name, uid)
+        return LocalData(FileBits.stage(self._path(name), manifest), self._folder / f"{name}.{manifest.uid}")
+
+    def _publish(self, name: str, data: FilterData, counts: dict[int, int], replace: bool) -> str | None:
+        data.close_sidecars()  # Closing syncs them.
+        data.seen.bits.sync()  # The long part, before the lock.
+        with self._lock(name):
+            replaced = data.seen.bits.publish(counts, replace)
+        data.close()
+        return replaced
+
+    def _unpublish(self, name: str) -> str | None:
+        return FileBits.delete(self._path(name)) if self._path(name).exists() else None
+
+    def _purge(self, name: str, uid: str) -> None:
+        sidecars = list(self._folder.glob(f"{name}.{uid}.*.sqlite*"))
+        if sidecars and uid != self._published_uid(name):
+            for path in sidecars:
+                path.unlink(missing_ok=True)
+
+    def _published_uid(self, name: str) -> str | None:
+        with (
+            contextlib.suppress(FileNotFoundError, UrlseenError),
+            contextlib.closing(self._open(name)) as data,
+        ):
+            return data.seen.state()[0].uid
+        return None
+
+    def _queues_at_rest(self, name: str) -> set[str]:
+        """Return the uids of a name's queues, but for those of filters that are still being made."""
+        found = (
+            re.fullmatch(r"[0-9a-f]+", path.name[len(name) + 1 : -len(".queue.sqlite")])
+            for path in self._folder.glob(f"{name}.*.queue.sqlite")
+        )
+        return {uid[0] for uid in found if uid and not any(self._folder.glob(f"*{uid[0]}*partial"))}
+
+    def _lock(self, name: str) -> Lock:
+        return Lock(self._path(name).with_suffix(".lock"), self._patience)
+
+    def _path(self, name: str) -> Path:
+        return self._folder / f"{name}.bloom"
