@@ -149,7 +149,7 @@ def test_a_warc_loses_only_its_repeated_text_responses(command, tmp_path, suffix
         response("missing", page, status="404 Not Found"),
         response("part", page, status="206 Partial Content"),
         response("image", page, kind="image/png"),
-        response("unknown", bytes(range(128, 256)) + page, "Content-Encoding: unheard-of"),
+        response("unknown", bytes(range(256)), "Content-Encoding: unheard-of"),
         record("resource", "resource", page),
     ]
     dropped = [

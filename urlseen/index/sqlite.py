@@ -92,6 +92,18 @@ class SqliteIndex(Index):
         return connection
 
 
+class ScratchIndex(SqliteIndex):
+    """An index that spills into a file without a name once it is large, so that a kill leaves nothing."""
+
+    def __init__(self) -> None:
+        super().__init__(None)
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect("", isolation_level=None)
+        connection.executescript(_SCHEMA)
+        return connection
+
+
 class _SqliteTables:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection

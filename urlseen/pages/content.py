@@ -19,7 +19,8 @@ _MAX_LINKED_SHARE = 0.5
 _MAX_UNDECODED_SHARE = 0.05
 
 _MEDIA = "script,noscript,img,iframe,frame,video,audio,object,embed,canvas,svg"
-_INVISIBLE = "head,script,style,noscript,noframes,template,svg,iframe,select,button,[hidden]"
+_CODE = "head,script,style,svg,iframe"
+_INVISIBLE = "noscript,noframes,template,select,button,[hidden]"
 _MAIN = "main,[role=main]"
 _CONTENT = "article,[itemprop=articleBody],#content,#main,#main-content"
 _FURNITURE = (
@@ -52,6 +53,8 @@ class Content(NamedTuple):
     labels: tuple[str, ...] = ()
     # Whether a script, picture or frame may hold the real content.
     has_media: bool = False
+    # The text that extraction threw away. None for a page that came as text.
+    rest: str | None = None
 
 
 def extract_text(html: str) -> str:
@@ -78,10 +81,12 @@ def _extract(html: str) -> Content:
     document = LexborHTMLParser(html.removeprefix("\ufeff"), options=options, scripting=True)
     has_media = document.css_first(_MEDIA) is not None
     title = _line(document.css_first("title"))[:_TITLE_CHARACTERS]
-    _remove(document.css(_INVISIBLE))
+    for node in document.css(_CODE):
+        node.decompose(recursive=False)
+    rest = _cut(document.css(_INVISIBLE))
     if document.body is None:
         return Content("")
-    _remove(_furniture(document.body))
+    rest += _cut(_furniture(document.body))
     main = _main(document.body)
     for block in main.css(_BLOCKS):
         block.insert_before("\n")
@@ -94,9 +99,11 @@ def _extract(html: str) -> Content:
     labels = [*map(_line, headings), *(line for line in lines if line in title)] or [title]
     if main.mem_id == document.body.mem_id:
         labels += _suspected_articles(main, lines)
-    return Content(
-        "\n".join(lines), _squeezed(lead)[:_LEAD_CHARACTERS], tuple(filter(None, labels)), has_media
-    )
+    else:
+        main.decompose(recursive=False)
+        rest.append(document.body.text(separator=" "))
+    lead = _squeezed(lead)[:_LEAD_CHARACTERS]
+    return Content("\n".join(lines), lead, tuple(filter(None, labels)), has_media, "\n".join(rest))
 
 
 def _furniture(body: LexborNode) -> list[LexborNode]:
@@ -157,6 +164,11 @@ def _squeezed(text: str) -> str:
     return " ".join(text.split())
 
 
-def _remove(nodes: list[LexborNode]) -> None:
-    for node in nodes:
+def _cut(nodes: list[LexborNode]) -> list[str]:
+    """Remove nodes, and return their texts."""
+    texts = []
+    # Inner ones first, so that nested text is not read once for each level.
+    for node in reversed(nodes):
+        texts.append(node.text(separator=" "))
         node.decompose(recursive=False)
+    return texts[::-1]

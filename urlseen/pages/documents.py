@@ -1,10 +1,10 @@
 """A page from the bytes that hold it: a file, a response's body, or a line of JSON."""
 
 import json
-from pathlib import Path
-from typing import Any, NamedTuple
+import re
+from typing import IO, Any, NamedTuple
 
-from w3lib.encoding import html_to_unicode
+from w3lib.encoding import html_body_declared_encoding, html_to_unicode, http_content_type_encoding
 
 from urlseen.matches import Page
 from urlseen.pages.content import MAX_PAGE_CHARACTERS
@@ -13,10 +13,18 @@ from urlseen_bloom.errors import InvalidInput, TooLarge
 MAX_PAGE_BYTES = 4 * MAX_PAGE_CHARACTERS
 _HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 PAGE_SUFFIXES = (*_HTML_SUFFIXES, ".txt", ".text", ".md", ".rst")
+_START_CHARACTERS = 1024
+_CONTROLS = re.compile(r"[\0-\x08\x0e-\x1a]")
+# A page may have a stray control character. The start of a binary file has many.
+_MAX_CONTROLS = 8
+
+
+class NoText(InvalidInput):
+    """A row has neither of the fields that hold a page."""
 
 
 class Fields(NamedTuple):
-    """Where a line of JSON has each part of a page."""
+    """Where a row has each part of a page."""
 
     id: str = "id"
     text: str = "text"
@@ -24,19 +32,24 @@ class Fields(NamedTuple):
 
 
 def decode_page(id: str, body: bytes, content_type: str) -> Page:
-    """Decode as a browser would: by the byte order mark, the header, <meta> or the bytes themselves."""
+    """Decode as a browser would: by the byte order mark, the header, HTML's <meta> or the bytes."""
     if len(body) > MAX_PAGE_BYTES:
         raise TooLarge(f"The page is past the limit of {MAX_PAGE_CHARACTERS:,} characters.")
+    is_html = "html" in content_type.lower()
+    if not is_html and not http_content_type_encoding(content_type) and html_body_declared_encoding(body):
+        # A <meta> in plain text is only quoted.
+        content_type = "text/plain; charset=utf-8"
     _, text = html_to_unicode(content_type, body)
-    return Page(id, html=text) if "html" in content_type.lower() else Page(id, text)
+    if text.startswith("%PDF-") or len(_CONTROLS.findall(text, 0, _START_CHARACTERS)) > _MAX_CONTROLS:
+        raise InvalidInput("The page is binary, as a PDF, a Word file or an archive is: extract its text.")
+    return Page(id, html=text) if is_html else Page(id, text)
 
 
-def read_file(path: Path) -> tuple[bytes, str]:
+def read_file(file: IO[bytes], name: str) -> tuple[bytes, str]:
     """Return as much of a file as `decode_page` needs, and its content type."""
-    with path.open("rb") as file:
-        body = file.read(MAX_PAGE_BYTES + 1)
+    body = file.read(MAX_PAGE_BYTES + 1)
     declared = body[:100].lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype html", b"<html"))
-    return body, "text/html" if declared or path.suffix.lower() in _HTML_SUFFIXES else "text/plain"
+    return body, "text/html" if declared or name.lower().endswith(_HTML_SUFFIXES) else "text/plain"
 
 
 def parse_line(line: bytes) -> dict[str, Any]:
@@ -67,13 +80,15 @@ def row_page(id: str, row: dict[str, Any], fields: Fields) -> Page:
         return Page(id, html=html)
     if isinstance(text, str):
         return Page(id, text)
-    raise InvalidInput(
-        f"The line has no string in {fields.text!r} or {fields.html!r}; name one of its fields "
+    raise NoText(
+        f"The row has no string in {fields.text!r} or {fields.html!r}; name one of its fields "
         f"({', '.join(map(repr, row)):.200}) with --text-field or --html-field."
     )
 
 
+def is_named(key: str, name: str) -> bool:
+    return key.strip().lower() == name.lower()
+
+
 def _field(row: dict[str, Any], name: str) -> object:
-    if name in row:
-        return row[name]
-    return next((value for key, value in row.items() if key.strip().lower() == name.lower()), None)
+    return row[name] if name in row else next((row[key] for key in row if is_named(key, name)), None)

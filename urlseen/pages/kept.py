@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from urlseen.index.base import Entry, Index, Transaction
 from urlseen.matches import Match, Page, Passage, Verdict
 from urlseen.pages.content import read_content
 from urlseen.pages.settings import Changes, PageSettings, as_parameters, resolve
-from urlseen.pages.sketch import decode_sketch, likeness, prepare
+from urlseen.pages.sketch import decode_sketch, is_unchanged, likeness, prepare
 from urlseen.pages.winnowing import Winnowed, check_passage_options
 from urlseen_bloom.errors import Conflict, InvalidInput
 
@@ -22,6 +22,14 @@ _TRANSACTION_PAGES = 256
 _TRANSACTION_CHARACTERS = 2_000_000
 
 _NEW = Verdict(seen=False)
+
+
+class Nearest(NamedTuple):
+    """The kept page that a page repeats, or else the most similar of those it was compared with."""
+
+    is_repeated: bool
+    similarity: float
+    id: str
 
 
 def _here(function: Callable[..., Any], *arguments: object) -> Any:
@@ -52,29 +60,11 @@ class KeptPages:
         for batch in _batches(pages):
             run = self._run_parsing if any(page.html for page in batch) else _here
             prepared = run(_prepare_each, batch, settings)
-            verdicts = iter(self.decide([e for e in prepared if isinstance(e, Entry)], settings, record))
+            with self._index.writing() if record else self._index.reading() as transaction:
+                found = decide(transaction, [e for e in prepared if isinstance(e, Entry)], settings, record)
+            verdicts = map(_verdict, found)
             answers += [next(verdicts) if isinstance(entry, Entry) else entry for entry in prepared]
         return answers
-
-    def decide(self, entries: Sequence[Entry], settings: PageSettings, record: bool) -> list[Verdict]:
-        """Answer for prepared pages, in order and in one transaction."""
-        verdicts = []
-        with self._index.writing() if record else self._index.reading() as transaction:
-            transaction.require(as_parameters(settings))
-            transaction.prefetch((e.id for e in entries), (key for e in entries for key in e.keys))
-            for entry in entries:
-                old = transaction.get(entry.id)
-                if old and old.blob == entry.blob:
-                    # Others may have been dropped in its favour, so it stays whatever has come since.
-                    verdicts.append(_NEW)
-                    continue
-                match = _best_match(transaction, entry, settings)
-                verdicts.append(Verdict(True, match) if match else _NEW)
-                if record and entry.keys and not match:
-                    transaction.put(entry)
-                elif record and old:
-                    transaction.delete(entry.id)
-        return verdicts
 
     def forget(self, ids: Iterable[str]) -> int:
         return self._index.forget(ids)
@@ -109,6 +99,28 @@ class KeptPages:
             yield from entries.values()
 
 
+def decide(
+    transaction: Transaction, entries: Sequence[Entry], settings: PageSettings, record: bool
+) -> list[Nearest | None]:
+    """Compare prepared pages with the kept ones, in order, and keep the new ones if `record`."""
+    transaction.require(as_parameters(settings))
+    transaction.prefetch((e.id for e in entries), (key for e in entries for key in e.keys))
+    found: list[Nearest | None] = []
+    for entry in entries:
+        old = transaction.get(entry.id)
+        if old and is_unchanged(old.blob, entry.blob):
+            # Others may have been dropped in its favour, so it stays whatever has come since.
+            found.append(None)
+            continue
+        nearest = _nearest(transaction, entry, settings)
+        found.append(nearest)
+        if record and entry.keys and not (nearest and nearest.is_repeated):
+            transaction.put(entry)
+        elif record and old:
+            transaction.delete(entry.id)
+    return found
+
+
 def _batches(pages: Iterable[Page]) -> Iterator[list[Page]]:
     batch: list[Page] = []
     size = 0
@@ -134,14 +146,18 @@ def _prepare_each(pages: list[Page], settings: PageSettings) -> list[Entry | Inv
     return prepared
 
 
-def _best_match(transaction: Transaction, entry: Entry, settings: PageSettings) -> Match | None:
+def _verdict(nearest: Nearest | None) -> Verdict:
+    return Verdict(True, Match(nearest.id, nearest.similarity)) if nearest and nearest.is_repeated else _NEW
+
+
+def _nearest(transaction: Transaction, entry: Entry, settings: PageSettings) -> Nearest | None:
     candidates = transaction.candidates(entry.keys, MAX_CANDIDATES)
     if not candidates:
         return None
     sketch = decode_sketch(entry.blob)
-    matches = []
+    compared = []
     for other in candidates:
-        similarity, objection = likeness(sketch, decode_sketch(other.blob), settings)
-        if similarity >= settings.threshold and not objection and other.id != entry.id:
-            matches.append(Match(other.id, similarity))
-    return max(matches, key=lambda match: match.similarity, default=None)
+        if other.id != entry.id:
+            similarity, objection = likeness(sketch, decode_sketch(other.blob), settings)
+            compared.append(Nearest(similarity >= settings.threshold and not objection, similarity, other.id))
+    return max(compared, key=lambda nearest: nearest[:2], default=None)

@@ -26,16 +26,20 @@ _MIN_CHANGED_FIGURES = 5
 _MIN_NUMERIC_SHARE_OF_CHANGES = 0.8
 # The shingles of the shortest article. Fewer are a changed word or two.
 _MIN_OWN_SHINGLES = 20
+# More shingles than a footer or a cookie notice has.
+_MIN_DISCARDED_ARTICLE = 150
 
 
 class Sketch(msgspec.Struct, array_like=True, frozen=True):
-    """Each field but the last is a sorted set of 32-bit hashes."""
+    """Each field but `text` is a sorted set of 32-bit hashes."""
 
     shingles: bytes  # odd if it holds a number
     figures: bytes  # odd if it is a price
     lead: bytes  # the shingles of `Content.lead`
     labels: bytes
     text: bytes  # UTF-8, if passages are wanted
+    # The shingles of `Content.rest`; none if they are few. None for text, and in entries of urlseen 1.0.
+    rest: bytes | None = None
 
 
 decode_sketch = msgspec.msgpack.Decoder(Sketch).decode
@@ -49,28 +53,64 @@ class Likeness(NamedTuple):
 
 def prepare(page: Page, settings: PageSettings) -> Entry:
     """Return a page as the index would keep it. It has no keys if there is nothing to compare."""
-    check_id(page.id)
-    content = read_content(page.text, page.html)
-    units, _ = fold(content.text)
+    content, units = _read(page)
     sketch = make_sketch(content, units, settings)
     if not sketch.shingles or is_too_short(content, units):
         return Entry(page.id, b"")
-    keys = array("q", loops.band_keys(sketch.shingles, *bands_and_rows(settings.threshold))).tolist()
-    marks = b""
-    if settings.passages:
-        marks = _sorted_set(fingerprints(letters(units)[0], settings.k, settings.window)[0])
-    return Entry(page.id, msgspec.msgpack.encode(sketch), keys, marks)
+    keys = array("q", band_keys(sketch.shingles, settings)).tolist()
+    marks = marks_of(letters(units)[0], settings) if settings.passages else b""
+    return Entry(page.id, _encoded(sketch), keys, marks)
+
+
+def comparable_shingles(page: Page, settings: PageSettings) -> bytes:
+    """Return the shingles that `prepare` makes its keys of, without the rest of its work."""
+    content, units = _read(page)
+    return b"" if is_too_short(content, units) else _shingles(units, settings)
+
+
+def blob_of(page: Page, settings: PageSettings) -> bytes:
+    return _encoded(make_sketch(*_read(page), settings))
+
+
+def band_keys(shingles: bytes, settings: PageSettings) -> bytes:
+    return loops.band_keys(shingles, *bands_and_rows(settings.threshold))
+
+
+def marks_of(text_letters: Units, settings: PageSettings) -> bytes:
+    return _sorted_set(fingerprints(text_letters, settings.k, settings.window)[0])
+
+
+def _read(page: Page) -> tuple[Content, Units]:
+    check_id(page.id)
+    content = read_content(page.text, page.html)
+    return content, fold(content.text)[0]
 
 
 def make_sketch(content: Content, units: Units, settings: PageSettings) -> Sketch:
     labels = sorted({zlib.crc32(label.casefold().encode(errors="surrogatepass")) for label in content.labels})
+    shingles = _shingles(units, settings)
     return Sketch(
-        _shingles(units, settings),
+        shingles,
         figures=_sorted_set(np.frombuffer(loops.figure_hashes(units), np.uint32)),
         lead=_shingles(fold(content.lead)[0], settings) if content.lead else b"",
         labels=array("I", labels).tobytes(),
         text=content.text.encode(errors="surrogatepass") if settings.passages else b"",
+        rest=None if content.rest is None else _rest(content.rest, shingles, settings),
     )
+
+
+def is_unchanged(stored: bytes, blob: bytes) -> bool:
+    """Return whether a stored blob is of the same page, though it may be from before `Sketch.rest`."""
+    return stored in (blob, without_rest(blob))
+
+
+def without_rest(blob: bytes) -> bytes:
+    """Return a blob as urlseen 1.0 made it."""
+    return blob and _encoded(msgspec.structs.replace(decode_sketch(blob), rest=None))
+
+
+def _encoded(sketch: Sketch) -> bytes:
+    return msgspec.msgpack.encode([part for part in msgspec.structs.astuple(sketch) if part is not None])
 
 
 def is_too_short(content: Content, units: Units) -> bool:
@@ -80,7 +120,7 @@ def is_too_short(content: Content, units: Units) -> bool:
 
 
 def likeness(first: Sketch, second: Sketch, settings: PageSettings) -> Likeness:
-    """Return the exact Jaccard index of two pages' shingles."""
+    """Return the exact Jaccard index of two pages' shingles. `first` is the one that would be dropped."""
     shared, shared_numeric = loops.overlap(first.shingles, second.shingles)
     own = (_size(first.shingles) - shared, _size(second.shingles) - shared)
     similarity = shared / max(shared + sum(own), 1)
@@ -94,7 +134,20 @@ def likeness(first: Sketch, second: Sketch, settings: PageSettings) -> Likeness:
         return Likeness(similarity, "their headlines and first lines differ")
     if min(own) >= _MIN_OWN_SHINGLES and _labels_differ(first.labels, second.labels):
         return Likeness(similarity, "each has text of its own in a shared template")
+    if _rest_differs(first, second, settings.threshold):
+        return Likeness(similarity, "most of their text is outside the main content, and differs")
     return Likeness(similarity)
+
+
+def _rest_differs(page: Sketch, kept: Sketch, threshold: float) -> bool:
+    """Return whether extraction may have chosen the template of both pages, and thrown away the article."""
+    if not page.rest or kept.rest is None:
+        return False
+    if len(page.rest) <= len(page.shingles) and len(kept.rest) <= len(kept.shingles):
+        return False
+    lost = _size(page.rest) - max(loops.overlap(page.rest, part)[0] for part in (kept.rest, kept.shingles))
+    is_an_article = lost > max(_size(page.shingles), _MIN_DISCARDED_ARTICLE)
+    return is_an_article or lost > (1 - threshold) * _size(page.rest)
 
 
 def _figures_differ(first: bytes, second: bytes) -> bool:
@@ -119,6 +172,12 @@ def _size(hashes: bytes) -> int:
 
 def _odd(hashes: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(hashes, np.uint32) & 1))
+
+
+def _rest(text: str, chosen: bytes, settings: PageSettings) -> bytes:
+    rest = _shingles(fold(text)[0], settings)
+    # Most pages have far less, and storing it would settle nothing.
+    return rest if 2 * len(rest) > len(chosen) else b""
 
 
 def _shingles(units: Units, settings: PageSettings) -> bytes:

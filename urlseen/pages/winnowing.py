@@ -46,16 +46,28 @@ class Winnowed:
         far = common.searchsorted(positions - reach) == common.searchsorted(positions + reach)
         self.hashes, self.positions = self.hashes[far], self.positions[far]
 
+    def letters_in(self, ranges: Collection[tuple[int, int]]) -> int:
+        """Return how many letters lie in these ranges of characters, which may overlap."""
+        count = reached = 0
+        for start, end in self.places.searchsorted(sorted(ranges)).tolist():
+            count += max(end - max(start, reached), 0)
+            reached = max(reached, end)
+        return count
+
+    def share(self, ranges: Collection[tuple[int, int]]) -> float:
+        return self.letters_in(ranges) / max(len(self.letters), 1)
+
     def passages(self, id: str, source: "Winnowed", gap: int, min_length: int) -> list[Passage]:
-        spans = _join(self._spans(source), gap) if gap else self._spans(source)
+        return [Passage(id, *span) for span in self.spans(source, gap, min_length)]
+
+    def spans(self, source: "Winnowed", gap: int, min_length: int) -> list[Span]:
+        spans = _join(self._runs(source), gap) if gap else self._runs(source)
         # A shorter match is found only by chance, and is mostly a stock phrase.
         ends = self.places.searchsorted([span.end for span in spans])
         certain = ends - self.places.searchsorted([span.start for span in spans]) >= self.k + self.window - 1
-        return [
-            Passage(id, *span) for span in compress(spans, certain) if span.end - span.start >= min_length
-        ]
+        return [span for span in compress(spans, certain) if span.end - span.start >= min_length]
 
-    def _spans(self, source: "Winnowed") -> list[Span]:
+    def _runs(self, source: "Winnowed") -> list[Span]:
         order = np.argsort(source.hashes, kind="stable")
         hashes = source.hashes.take(order)
         first, end = hashes.searchsorted(self.hashes), hashes.searchsorted(self.hashes, "right")
@@ -71,6 +83,18 @@ class Winnowed:
             source.places[source_start + end - start - 1] + 1,
         ]
         return [Span(*row) for row in np.column_stack(columns).tolist()]
+
+
+def shared_both_ways(page: Winnowed, source: Winnowed, gap: int, min_length: int) -> list[Span]:
+    """Return spans for every occurrence in both texts. One way alone names only one in the source."""
+    if not (spans := page.spans(source, gap, min_length)):
+        return []
+    starts, ends = np.array(sorted(span[2:] for span in spans)).T
+    reached = np.maximum.accumulate(ends)
+    for start, end, page_start, page_end in source.spans(page, gap, min_length):
+        if not (before := starts.searchsorted(start, "right")) or reached[before - 1] < end:
+            spans.append(Span(page_start, page_end, start, end))
+    return sorted(spans)
 
 
 def check_passage_options(gap: int, min_length: int) -> None:

@@ -1,0 +1,1 @@
+"""Whole crawls on disk, in stages that read and write files. docs/corpus.md describes them."""

@@ -1,0 +1,101 @@
+"""Compressed streams: known by their first bytes when read, and by their ending when written."""
+
+import bz2
+import contextlib
+import gzip
+import io
+import lzma
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import IO, Any, NamedTuple
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+# What reading a truncated or corrupt stream raises.
+BROKEN = (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError, lzma.LZMAError)
+_BUFFER_BYTES = 256 * 1024
+_GZIP_LEVEL = 6
+# `zstd --long=31`, as some public dumps are made.
+_ZSTD_OPTIONS: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
+_ZSTD_FRAME = b"\x28\xb5\x2f\xfd"
+# The frame in which a .warc.zst carries its dictionary (IIPC, Zstandard Compression for WARC Files).
+_ZSTD_DICTIONARY = b"\x5d\x2a\x4d\x18"
+_MAX_DICTIONARY_BYTES = 16 * 1024 * 1024
+
+
+class Codec(NamedTuple):
+    endings: tuple[str, ...]
+    start: bytes  # a pattern
+    reader: Callable[[IO[bytes]], Any]
+    writer: Callable[[IO[bytes]], Any]
+
+
+def _read_zstd(file: IO[bytes]) -> Any:
+    head, dictionary = file.read(8), None
+    if head.startswith(_ZSTD_DICTIONARY):
+        content = file.read(min(int.from_bytes(head[4:], "little"), _MAX_DICTIONARY_BYTES))
+        if content.startswith(_ZSTD_FRAME):
+            content = zstd.ZstdDecompressor().decompress(content, _MAX_DICTIONARY_BYTES)
+        # Other programs put other things in such a frame.
+        with contextlib.suppress(ValueError):
+            dictionary = zstd.ZstdDict(content)
+    file.seek(0)
+    return zstd.ZstdFile(file, options=_ZSTD_OPTIONS, zstd_dict=dictionary)
+
+
+_CODECS = (
+    Codec(
+        (".gz", ".gzip"),
+        rb"\x1f\x8b",
+        lambda file: gzip.GzipFile(fileobj=file, mode="rb"),
+        lambda file: gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0),
+    ),
+    Codec(
+        (".zst", ".zstd"),
+        rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+        _read_zstd,
+        lambda file: zstd.ZstdFile(file, "w", options={zstd.CompressionParameter.checksum_flag: 1}),
+    ),
+    Codec((".bz2",), rb"BZh[1-9](1AY&SY|\x17rE8)", bz2.BZ2File, partial(bz2.BZ2File, mode="w")),
+    Codec((".xz",), rb"\xfd7zXZ\0", lzma.LZMAFile, partial(lzma.LZMAFile, mode="w")),
+)
+
+
+def split_ending(name: str) -> tuple[str, str]:
+    """Return a name in lower case without the ending of its compression, and that ending or ""."""
+    name = name.lower()
+    ending = next((ending for codec in _CODECS for ending in codec.endings if name.endswith(ending)), "")
+    return name.removesuffix(ending), ending
+
+
+def compression_of(file: IO[bytes]) -> str:
+    """Return the usual ending of a file's compression, or ""."""
+    start = file.read(10)
+    file.seek(0)
+    return next((codec.endings[0] for codec in _CODECS if re.match(codec.start, start)), "")
+
+
+def inflated(file: IO[bytes]) -> Any:
+    """Return a reader of a file's content, which is the file itself if that is not compressed."""
+    ending = compression_of(file)
+    return _codec(ending).reader(file) if ending else file
+
+
+@contextlib.contextmanager
+def deflating(file: IO[bytes], ending: str) -> Iterator[IO[bytes]]:
+    """Give a writer that adds one compressed member to `file`."""
+    if not ending:
+        yield file
+        return
+    with io.BufferedWriter(_codec(ending).writer(file), _BUFFER_BYTES) as writer:
+        yield writer
+
+
+def _codec(ending: str) -> Codec:
+    return next(codec for codec in _CODECS if ending in codec.endings)
