@@ -16,6 +16,7 @@ from tests.support.redis_servers import Cluster, Redis
 from tests.support.urls import urls
 from urlseen import Filter
 from urlseen.receipts import Receipt
+from urlseen.recording import Recording
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 SETTINGS = {
@@ -23,6 +24,7 @@ SETTINGS = {
     "other": {"hash": "murmur3", "rules": "aggressive", "removable": True, "expire_after": "3650d"},
 }
 SEEN, QUEUED = urls(3000), urls(4, 3000)
+REVISITED, HELD = "https://daily.example/", "https://paused.example/"
 STORY = prose(1, 60)
 SHOP = {"name": "Harbour Books", "address": "3 Quay Street", "phone": "020 7946 0458"}
 # By a key's type: the command that reads it whole, and the one that writes it back.
@@ -32,6 +34,7 @@ COMMANDS = {
     "set": (["SMEMBERS"], "SADD"),
     "zset": (["ZRANGE", 0, -1, "WITHSCORES"], "ZADD"),
 }
+versions = pytest.mark.parametrize("version", [1, 2])
 
 
 def fill(store):
@@ -41,17 +44,23 @@ def fill(store):
             for start in range(0, len(SEEN), 100):
                 sample.seen_many(SEEN[start : start + 100])
     with Filter(store) as sample:
+        sample.hosts.set("*", revisit_seconds=(60, 600))
+        sample.hosts.set("daily.example", delay_seconds=2, suggested=True)
+        sample.hosts.set("paused.example", paused=True)
+        sample.queue.drop(host="trap.example", block=True)
+        sample.enqueue([REVISITED, HELD])
+        sample.queue.done([sample.queue.claim().claims[0].id], changed=True, payloads=["etag"])
         sample.enqueue(QUEUED[:3], payloads=[{"n": n} for n in range(3)], priority=[3, 2, 1])
         failed, delayed, _ = sorted(sample.queue.claim(3, lease_seconds=1).claims, key=lambda x: x.url)
         sample.queue.release([failed.id], error="gone", fail=True)
         sample.queue.release([delayed.id], delay_seconds=1)
         sample.enqueue(QUEUED[3:], payloads=[{"n": 3}])
-        sample._engine.add(sample._engine.batch(None, ["key"]), Receipt.of("id", b"body"))
+        sample._engine.record([Recording(sample._engine.batch(None, ["key"]), Receipt.of("id", b"body"))])
         sample.pages.seen("story", STORY)
         sample.records.seen("shop", SHOP)
 
 
-def assert_whole(store, names=SETTINGS):
+def assert_whole(store, version, names=SETTINGS):
     for name in names:
         with Filter(store, name, create=False, **SETTINGS[name]) as sample:
             assert sample.stats().layers > 1
@@ -60,11 +69,21 @@ def assert_whole(store, names=SETTINGS):
     with Filter(store, create=False) as sample:
         assert all(sample.check_many(QUEUED)) and sample.check_many(keys=["key"]) == [True]
         assert [(x.url, x.error) for x in sample.queue.entries(state="failed")] == [(QUEUED[0], "gone")]
-        claims = sorted((x.url, x.payload["n"], x.priority) for x in sample.queue.claim().claims)
+        if version >= 2:
+            assert_hosts_and_schedule(sample)
+        claims = sample.queue.claim(skip_hosts=["daily.example"], wait_seconds=5).claims
+        claims = sorted((x.url, x.payload["n"], x.priority) for x in claims)
         assert claims == [(QUEUED[1], 1, 2), (QUEUED[2], 2, 1), (QUEUED[3], 3, 0)]
         assert sample.pages.check("copy", STORY).match.id == "story"
         assert [passage.id for passage in sample.pages.passages(STORY)] == ["story"]
         assert sample.records.check("copy", SHOP).match.id == "shop"
+
+
+def assert_hosts_and_schedule(sample):
+    daily, (revisited, held) = sample.hosts.get("daily.example"), sample.queue.find([REVISITED, HELD])
+    assert (daily.delay_seconds, daily.revisit_seconds, daily.own, daily.done) == (2, (60, 600), [], 1)
+    assert (revisited.visit, revisited.payload, held.state) == (2, "etag", "held")
+    assert [block.host for block in sample.queue.blocks()] == ["trap.example"]
 
 
 def as_commands(nodes):
@@ -83,24 +102,35 @@ def as_commands(nodes):
     return gzip.compress(msgspec.msgpack.encode(commands))
 
 
-def test_a_folder_of_version_1_opens_whole(tmp_path):
-    shutil.unpack_archive(SAMPLES / "folder-1.zip", tmp_path)
-    assert_whole(tmp_path)
+@versions
+def test_a_folder_opens_whole(tmp_path, version):
+    shutil.unpack_archive(SAMPLES / f"folder-{version}.zip", tmp_path)
+    assert_whole(tmp_path, version)
 
 
-def test_a_snapshot_of_version_1_restores_whole(tmp_path):
-    (tmp_path / "snapshot").write_bytes(gzip.decompress((SAMPLES / "default-1.snapshot.gz").read_bytes()))
+@versions
+def test_a_snapshot_restores_whole(tmp_path, version):
+    (tmp_path / "snapshot").write_bytes(
+        gzip.decompress((SAMPLES / f"default-{version}.snapshot.gz").read_bytes())
+    )
     assert run("restore", tmp_path / "snapshot", "--store", tmp_path / "store").returncode == 0
-    assert_whole(tmp_path / "store", ["default"])
+    assert_whole(tmp_path / "store", version, ["default"])
 
 
 @pytest.mark.parametrize("kind", ["redis", "cluster"])
-def test_redis_keys_of_version_1_open_whole(request, kind):
+@versions
+def test_redis_keys_open_whole(request, kind, version):
     server = request.getfixturevalue("redis_server" if kind == "redis" else "redis_cluster")
     client = server.client if kind == "redis" else redis.RedisCluster.from_url(server.primaries[0].url)
-    for command in msgspec.msgpack.decode(gzip.decompress((SAMPLES / f"{kind}-1.msgpack.gz").read_bytes())):
+    for command in msgspec.msgpack.decode(
+        gzip.decompress((SAMPLES / f"{kind}-{version}.msgpack.gz").read_bytes())
+    ):
         client.execute_command(*command)
-    assert_whole(f"{server.url}?prefix=sample")
+    try:
+        assert_whole(f"{server.url}?prefix=sample", version)
+    finally:
+        for key in client.scan_iter("sample:*"):
+            client.delete(key)
 
 
 def write_samples(version):
