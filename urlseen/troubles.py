@@ -7,8 +7,8 @@ from urlseen.messages import DataLost, FilterFull, Unavailable, UrlseenError
 
 log = logging.getLogger("urlseen")
 
-_FAILS_EVERY_WRITE = ("disk_full", "store_full", "locked")
-# Only a write shows whether these are over, and a server that is not ready gets none.
+_UNREADY = ("disk_full", "store_full", "locked", DataLost.code)
+# Only a request may show whether these are over, and a server that is not ready gets none.
 _UNREADY_SECONDS = 10
 _OVER_SECONDS = 300
 
@@ -33,5 +33,5 @@ class Troubles:
 
     def require_none_lately(self) -> None:
         for (_, code), (when, error) in self._latest.copy().items():
-            if code in _FAILS_EVERY_WRITE and time.monotonic() - when < _UNREADY_SECONDS:
+            if code in _UNREADY and time.monotonic() - when < _UNREADY_SECONDS:
                 raise Unavailable(str(error), code)

@@ -89,13 +89,13 @@ def _open_default_filter(config: Config, catalog: Catalog, listener: socket.sock
     is_new = DEFAULT_NAME not in catalog.store.names()
     engine = Engine.open(catalog.store, DEFAULT_NAME, config.settings, create=True)
     catalog.opened[DEFAULT_NAME] = engine
+    stats, port = engine.stats(), listener.getsockname()[1]
     for warning in catalog.store.warnings():
         log.warning("%s", warning)
     try:
         engine.check_health()
     except DataLost as error:
         catalog.troubles.note(DEFAULT_NAME, error)  # Serve all the same: the way on is a request.
-    stats, port = engine.stats(), listener.getsockname()[1]
     host = f"[{config.host}]" if ":" in config.host else config.host
     return (
         f"serving http://{host}:{port} store={stats.store} kernel={stats.kernel} workers={config.workers} "

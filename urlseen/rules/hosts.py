@@ -1,4 +1,4 @@
-"""The host of a URL, spelt as the URL rules spell it: lower case, Punycode, no port."""
+"""The host of a URL, spelt as the URL rules spell it: lower case, Punycode, no port or final dot."""
 
 import functools
 import re
@@ -45,5 +45,5 @@ def _spelt(authority: str) -> str:
         host = standard.parts(f"http://{authority}/", _NO_PARAMS).authority.rpartition("@")[2]
     except InvalidInput:
         return ""
-    host = host[1 : host.index("]")] if host.startswith("[") else host.partition(":")[0]
+    host = host[1 : host.index("]")] if host.startswith("[") else host.partition(":")[0].removesuffix(".")
     return host if len(host) <= _MAX_CHARACTERS and host != DEFAULTS else ""
