@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 C_SOURCES := $(wildcard bloom/*/*.[ch] urlseen/*/*.[ch])
 EXTRAS := scrapy,parquet,demo,plot
+SCRAPY_TESTS := $(patsubst %,tests/crawling/test_%.py,dupefilter payloads scheduler scrapy_hosts similar)
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 .PHONY: run demo test test-peers test-lowest lint benchmarks pins redis redis6
@@ -16,9 +17,16 @@ demo: .venv/product
 test: .venv/dev redis
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m 'not peers' $(FLAGS)
 
-test-peers: .venv/dev redis redis6
+test-peers: .venv/dev redis redis6 .tools/scrapy-oldest .tools/scrapy-refused
 	$(INSTALL) --group peers
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m peers $(FLAGS)
+	PYTHONPATH=$(CURDIR)/.tools/scrapy-oldest $(BIN)/pytest --numprocesses 2 --dist worksteal $(SCRAPY_TESTS)
+
+# Older versions of Scrapy, which stand in front of the pinned one on the path.
+.tools/scrapy-oldest: SCRAPY := 2.14.0
+.tools/scrapy-refused: SCRAPY := 2.13.4
+.tools/scrapy-oldest .tools/scrapy-refused: | .venv/dev
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ scrapy==$(SCRAPY) twisted==25.5.0
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows.
 test-lowest: redis

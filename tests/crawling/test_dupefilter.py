@@ -56,6 +56,24 @@ def test_it_waits_out_an_outage_and_can_be_stopped_meanwhile(start, host, serve)
     assert patient.wait().paths == ["/", "/1"]
 
 
+def test_a_link_that_was_recorded_by_a_call_that_failed_is_still_fetched(start, host, proxy, client):
+    def lose_all_replies(request):
+        proxy.replies_to_lose = 10**6
+        return links("/2")
+
+    site = host({"/": links("/1"), "/1": lose_all_replies, "/2": links()})
+    crawl = start(site, URLSEEN_SERVER=proxy.url)
+    wait_until(lambda: "Waiting for urlseen" in crawl.log, 60)
+    assert client.check(site.url + "/2")
+    proxy.replies_to_lose = 0
+    assert crawl.wait().paths == ["/", "/1", "/2"]
+
+
+def test_temporary_redirects_to_one_page_have_it_parsed_once(start, host):
+    gone = {f"/gone/{n}": redirect(302, "/home") for n in range(3)}
+    assert start(host(gone | {"/": links("/home", *gone), "/home": links()})).wait().paths == ["/", "/home"]
+
+
 def test_scrapy_redis_clears_the_filter_only_if_allowed(start, host, client, scrapy_redis):
     site = host({"/": links("/1", "/1"), "/1": links()})
     kept = start(site, **scrapy_redis).wait()

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from scrapy import Request
 from scrapy.http import JsonRequest
 
+from tests.support import carried
 from tests.support.spiders import Offer, Product, Recovers
 from urlseen.messages import Claim
 from urlseen.scrapy.payloads import Payloads
@@ -93,6 +94,55 @@ def test_a_plain_request_takes_little_room():
     assert bytes(payloads.write(Request(URL))) == b'{"scrapy":1}'
 
 
+@pytest.mark.parametrize("value", carried.VALUES, ids=lambda value: type(value).__name__)
+def test_objects_come_back_whole(value):
+    back = round_trip(Request(URL, cb_kwargs={"value": value})).cb_kwargs["value"]
+    assert (back, type(back), repr(back)) == (value, type(value), repr(value))
+
+
+def test_a_model_keeps_what_its_constructor_would_change():
+    back = round_trip(Request(URL, meta={"listing": carried.listing()})).meta["listing"]
+    assert (back.cents, back._note, back.model_fields_set) == (900, "private", {"url", "cents"})
+
+
+def test_an_object_in_two_places_stays_one_object():
+    offer = Offer(price=1)
+    back = round_trip(Request(URL, meta={"offer": offer}, cb_kwargs={"offers": [offer, Offer(price=1)]}))
+    assert [back.meta["offer"] is each for each in back.cb_kwargs["offers"]] == [True, False]
+
+
+def test_other_classes_and_functions_must_be_listed_by_writer_and_reader():
+    request = Request(URL, meta={"step": carried.Step(carried.scroll, spider.recover)})
+    with pytest.raises(ValueError, match=r"carried\.Step, which is not in URLSEEN_CLASSES"):
+        payloads.write(request)
+    listing = Payloads(spider, [carried.Step, carried.scroll])
+    assert listing.copy(request).meta["step"].actions == (carried.scroll, spider.recover)
+    with pytest.raises(ValueError, match="does not allow"):
+        read(msgspec.json.decode(listing.write(request)))
+
+
+def test_a_subclass_comes_back_without_running_its_constructor_again():
+    back = round_trip(carried.Signed(URL, secret="key"))
+    assert (type(back), back.secret, back.body, back.tries) == (carried.Signed, "key", b"+signed", 1)
+
+
+def test_attributes_that_were_set_later_come_back():
+    request = JsonRequest(URL, data={"a": 1})
+    request.method = "Patch"
+    del request.headers["Accept"]
+    back = round_trip(request)
+    assert (back.method, back.headers) == ("Patch", request.headers)
+
+
+def test_the_sample_of_version_2_opens():
+    payload = json.loads(SAMPLE.with_name("scrapy-request-v2.json").read_text())
+    back = read(payload)
+    assert (type(back), back.url, back.secret) == (carried.Signed, URL + "/moved", "key")
+    assert back.meta == {"values": carried.VALUES, "again": carried.VALUES, "then": spider.recover}
+    assert back.meta["values"] is back.meta["again"]
+    assert payloads.read_original(Claim("1", URL, payload, 1, 0)).callback == spider.recover
+
+
 def endless():
     value = []
     value.append(value)
@@ -113,6 +163,9 @@ class Local:
         {"meta": {"loop": endless()}},
         {"meta": {"would lose its default": collections.defaultdict(list)}},
         {"meta": {"class": Product}},
+        {"meta": {"would lose its class": carried.Text("a")}},
+        {"meta": {"would lose its elements": carried.Basket()}},
+        {"meta": {"lambda": lambda: None}},
         {"cb_kwargs": {"half a character": "\ud800"}},
     ],
 )
@@ -124,7 +177,7 @@ def test_what_would_not_come_back_is_refused(options):
 @pytest.mark.parametrize(
     "fields",
     [
-        {"scrapy": 2},
+        {"scrapy": 3},
         {"class": "subprocess:Popen"},
         {"class": "this:Request"},
         {"class": "os:system"},
@@ -134,6 +187,12 @@ def test_what_would_not_come_back_is_refused(options):
         {"errback": "site"},
         {"meta": {"x": {"$": ["item", ["subprocess:Popen", {"args": "true"}]]}}},
         {"meta": {"x": {"$": ["item", ["this:Item", {}]]}}},
+        {"meta": {"x": {"$": ["object", ["subprocess:Popen", {}]]}}},
+        {"meta": {"x": {"$": ["call", ["subprocess:Popen", ["true"]]]}}},
+        {"meta": {"x": {"$": ["call", ["zoneinfo:ZoneInfo", ["this/zone"]]]}}},
+        {"meta": {"x": {"$": ["namedtuple", ["builtins:tuple", []]]}}},
+        {"meta": {"x": {"$": ["function", "os:system"]}}},
+        {"class": "subprocess:Popen", "state": {}},
     ],
 )
 def test_a_payload_can_neither_import_nor_call_what_it_names(fields):

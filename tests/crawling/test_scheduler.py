@@ -10,7 +10,16 @@ import pytest
 from tests.support.crawls import DUPEFILTER, SCHEDULER
 from tests.support.processes import wait_until
 from tests.support.sites import Answer, cookie_gate, links, redirect, tree
+from tests.support.spiders import Endless
 from urlseen import Client
+from urlseen.scrapy.scheduler import MAX_UNSENT
+
+# Twisted itself takes fcntl wherever it is not on Windows.
+WITHOUT_THE_CORE = """
+import sys, scrapy.cmdline, twisted.internet.posixbase
+sys.modules.update(dict.fromkeys(["fcntl", "numpy", "redis", "urlseen.engine"]))
+scrapy.cmdline.execute()
+"""
 
 
 @pytest.fixture
@@ -47,6 +56,7 @@ def test_three_spiders_share_a_crawl_and_fetch_each_page_once(start, host, clien
         assert sum(each.get(counted, 0) for each in stats) == 150
     assert sum(each["dupefilter/filtered"] for each in stats) == 150 + 2
     assert client.queue.entries() == []
+    assert {crawl.process.returncode for crawl in crawls} == {0}
 
 
 def test_a_finished_crawl_run_again_finds_new_links_and_a_new_run_starts_afresh(crawl, host):
@@ -139,6 +149,7 @@ def test_a_request_that_cannot_be_stored_stays_unseen_and_its_page_is_parked(cra
     assert result.stats["scheduler/unserializable"] == result.stats["log_count/ERROR"] == 4
     assert client.check_many([site.url + path for path in paths]) == [False] * 4 + [True]
     assert "is not a method of the spider's class" in failed(client, site)["/"]
+    assert result.process.returncode == 1
 
 
 def test_close_spider_in_a_callback_gives_its_page_back(crawl, host, client):
@@ -207,7 +218,43 @@ def test_redirects(crawl, host):
     }
     site = host(pages | cookie_gate("/gated"))
     result = crawl(site, "copies-meta", URLSEEN_FILTER_SETTINGS={"rules": "aggressive"})
-    assert result.paths == ["/", "/a/", "/gated", "/new", "/shared", "/shared"]
+    assert result.paths == ["/", "/a/", "/gated", "/new", "/shared"]
+
+
+def test_a_page_is_parsed_once_through_any_mix_of_retries_and_redirects(crawl, host, client):
+    def after_a_failure(answer):
+        answers = iter([Answer(500)])
+        return lambda request: next(answers, answer)
+
+    gone = {f"/gone/{n}": redirect(302, "/home") for n in range(5)}
+    pages = gone | {
+        "/home": after_a_failure(links()),
+        "/flaky-moved": after_a_failure(redirect(301, "/home")),
+        "/flaky-away": after_a_failure(redirect(302, "/home")),
+        "/twice": redirect(302, "/flaky-moved"),
+        "/refresh": Answer(body='<meta http-equiv="refresh" content="0; url=/home">'),
+        "/one": redirect(302, "/unlinked"),
+        "/other": after_a_failure(redirect(303, "/unlinked")),
+    }
+    site = host(pages | {"/": links(*pages), "/unlinked": after_a_failure(links())})
+    assert crawl(site).paths == ["/", "/home", "/unlinked"]
+    assert client.queue.entries() == []
+
+
+def test_a_cookie_gate_that_is_seen_already_is_still_passed(crawl, host, client):
+    site = host({"/": links("/gated")} | cookie_gate("/gated"))
+    client.create()
+    client.seen(site.url + "/gate")
+    assert crawl(site).paths == ["/", "/gated"]
+
+
+def test_a_redirects_cookies_reach_the_process_that_follows_it(crawl, host):
+    def inside(request):
+        return links() if "pass=1" in request.headers.get("Cookie", "") else Answer(403)
+
+    site = host({"/": redirect(302, "/inside", ("Set-Cookie", "pass=1")), "/inside": inside})
+    assert crawl(site, fault="request:/inside:kill", URLSEEN_LEASE_SECONDS=1).paths == []
+    assert crawl(site).paths == ["/inside"]
 
 
 def test_whole_requests_travel_and_only_plain_gets_go_by_url(crawl, host, client):
@@ -272,13 +319,19 @@ def test_trying_a_spider_out_leaves_its_crawl_untouched(crawl, host, client):
     assert (client.stats().count, client.stats().queue.pending) == (1, 1)
 
 
-def test_a_payload_that_cannot_be_trusted_is_parked(crawl, host, client):
-    site = host({"/": links(), "/bare": links()})
+def test_a_foreign_payload_is_a_get_and_one_that_cannot_be_trusted_is_parked(crawl, host, client):
+    site = host(dict.fromkeys(["/", "/bare", "/foreign"], links()))
     client.create()
-    payloads = [{"scrapy": 1, "callback": "close"}, "something else", None]
+    payloads = [{"scrapy": 1, "callback": "close"}, {"depth": 0}, None]
     client.enqueue([site.url + path for path in ("/close", "/foreign", "/bare")], payloads=payloads)
-    assert crawl(site).paths == ["/", "/bare"]
-    assert sorted(failed(client, site)) == ["/close", "/foreign"]
+    result = crawl(site)
+    assert {item["path"]: item.get("payload") for item in result.items} == {
+        "/": None,
+        "/bare": None,
+        "/foreign": {"depth": 0},
+    }
+    assert list(failed(client, site)) == ["/close"]
+    assert result.process.returncode == 1
 
 
 def test_a_daily_run_revisits_listings_and_fetches_each_item_once_ever(crawl, host, server, name):
@@ -294,3 +347,31 @@ def test_a_daily_run_revisits_listings_and_fetches_each_item_once_ever(crawl, ho
     assert crawl(site, "lasting", URLSEEN_RUN="wednesday").paths == ["/", "/item2", "/page2"]
     with Client(server.url, f"{name}.lasting") as lasting:
         assert lasting.stats().count == 3
+
+
+def test_a_start_without_end_neither_stops_the_fetching_nor_runs_away(crawl, host):
+    site = host({f"/{n}": links() for n in range(2000)})
+    result = crawl(site, "endless", CLOSESPIDER_ITEMCOUNT=100)
+    assert result.stats["finish_reason"] == "closespider_itemcount"
+    assert result.stats["yielded"] < 100 + Endless.LEAD + 2 * MAX_UNSENT
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"URLSEEN_HOST_BUDGET": "lots"}, {"URLSEEN_CLASSES": "no.such.Class"}],
+    ids=lambda setting: next(iter(setting)),
+)
+def test_a_bad_setting_is_named_and_fails_the_command(crawl, host, setting):
+    site = host(tree(1))
+    result = crawl(site, **setting)
+    assert f"Check {next(iter(setting))}" in result.log and "Traceback" not in result.log
+    assert (result.process.returncode, site.visits) == (1, [])
+
+
+def test_the_components_need_nothing_of_the_core_or_of_unix(crawl, host):
+    components = {
+        "DOWNLOADER_MIDDLEWARES": {"urlseen.scrapy.NearDuplicatePages": 540},
+        "ITEM_PIPELINES": {"urlseen.scrapy.DuplicateRecords": 700},
+    }
+    result = crawl(host(tree(3)), program=WITHOUT_THE_CORE, env={"URLSEEN_KERNEL": "python"}, **components)
+    assert result.paths == ["/", "/1", "/2"], result.log

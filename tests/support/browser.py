@@ -14,9 +14,14 @@ _OFFLINE = [
 ]
 
 
-@contextlib.contextmanager
-def chromium():
+def launch_options():
     if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("needs chromium on the PATH: `apt install chromium`")
+    return {"executable_path": program, "args": _OFFLINE}
+
+
+@contextlib.contextmanager
+def chromium():
+    options = launch_options()
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_OFFLINE)
+        yield playwright.chromium.launch(**options)

@@ -15,18 +15,18 @@ DUPEFILTER = {"DUPEFILTER_CLASS": "urlseen.scrapy.DupeFilter"}
 class Crawl:
     """Upper-case options are Scrapy's settings, and the others are the spider's arguments."""
 
-    def __init__(self, folder, spider, command=("crawl",), **options):
+    def __init__(self, folder, spider, command=("crawl",), program=None, env=None, **options):
         self._files = {name: folder / f"{uuid.uuid4().hex}.{name}" for name in ("jl", "stats", "log")}
-        command = [sys.executable, "-m", "scrapy", *command, spider, "-o", self._files["jl"]]
+        self._files["jl"].touch()
+        program = ["-c", program] if program else ["-m", "scrapy"]
+        command = [sys.executable, *program, *command, spider, "-o", self._files["jl"]]
         for name, value in {"STATS_FILE": self._files["stats"], **options}.items():
             text = json.dumps(value) if isinstance(value, dict) else value
             command += ["-s" if name.isupper() else "-a", f"{name}={text}"]
         with self._files["log"].open("w") as log:
-            environment = {
-                **os.environ,
-                "PYTHONPATH": str(ROOT),
-                "SCRAPY_SETTINGS_MODULE": "tests.support.spiders",
-            }
+            environment = {**os.environ, **(env or {}), "SCRAPY_SETTINGS_MODULE": "tests.support.spiders"}
+            paths = [environment.get("PYTHONPATH"), str(ROOT)]
+            environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
             self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder, env=environment)
 
     def wait(self):

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -36,11 +37,12 @@ class Site(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, pages):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, pages, address="127.0.0.1"):
+        super().__init__((address, 0), _Handler)
         self.pages = dict(pages)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"http://{address}:{self.server_port}"
         self.visits = []
+        self.arrivals = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     @property
@@ -62,6 +64,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.visits.append(self.path)
+        self.server.arrivals.append((time.monotonic(), self.path))
         answer = self.server.pages.get(self.path, Answer(404))
         status, body, headers = answer(self) if callable(answer) else answer
         body = body.encode() if isinstance(body, str) else body

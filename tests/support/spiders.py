@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import itertools
 import json
 import os
 import signal
@@ -18,6 +19,7 @@ ITEM_PIPELINES = {f"{__name__}.Faults": 500}
 DOWNLOADER_MIDDLEWARES = {f"{__name__}.Faults": 100}
 TELNETCONSOLE_ENABLED = REMOTE_CONTROL_ENABLED = HTTPPROXY_ENABLED = False
 LOG_LEVEL = "INFO"
+URLSEEN_BACKOFF_SECONDS = 0.05
 
 # Scrapy takes it and the URL rules do not. It is never sent: `Faults` answers it.
 INVALID_URL = "http://no-host@/invalid"
@@ -60,7 +62,8 @@ class Follow(scrapy.Spider):
 
     def parse(self, response):
         misbehave(self, "callback", path_of(response))
-        yield {"path": path_of(response), "match": response.meta.get("urlseen_match")}
+        notes = {name: response.meta.get(f"urlseen_{name}") for name in ("match", "payload", "visit")}
+        yield {"path": path_of(response), **notes}
         for link in response.css("a::attr(href)").getall():
             yield self.request(response, link)
 
@@ -101,6 +104,7 @@ class Faults:
         return item
 
     def process_request(self, request):
+        misbehave(self.crawler.spider, "request", path_of(request))
         return scrapy.http.TextResponse(request.url) if request.url == INVALID_URL else None
 
     def process_response(self, request, response):
@@ -123,6 +127,13 @@ class CopiesMeta(Follow):
 
     def request(self, response, link):
         return response.follow(link, meta=response.meta)
+
+
+class WithMeta(Follow):
+    name = "with-meta"
+
+    def request(self, response, link):
+        return response.follow(link, meta=json.loads(self.meta))
 
 
 class Unstorable(Follow):
@@ -184,6 +195,19 @@ class OwnStart(Follow):
     async def start(self):
         yield scrapy.Request(self.site + "/login", dont_filter=True)
         yield scrapy.Request(self.site + "/")
+
+
+class Endless(Follow):
+    name = "endless"
+    LEAD = 300
+
+    async def start(self):
+        from urlseen.scrapy import scheduler
+
+        scheduler.MAX_START_LEAD = self.LEAD
+        for number in itertools.count():
+            self.crawler.stats.inc_value("yielded")
+            yield scrapy.Request(f"{self.site}/{number}")
 
 
 class Ruled(CrawlSpider, Follow):

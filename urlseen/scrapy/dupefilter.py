@@ -6,9 +6,12 @@ from typing import Any, Self
 from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.dupefilters import RFPDupeFilter
+from twisted.internet.defer import succeed
 
-from urlseen.scrapy.filters import CrawlFilters, is_trial, logger, note_outage, stop_crawl
-from urlseen.scrapy.identity import Identity, take_redirect
+from urlseen.scrapy import redirects
+from urlseen.scrapy.command import is_trial
+from urlseen.scrapy.filters import CrawlFilter, CrawlFilters, logger, note_outage, stop_crawl
+from urlseen.scrapy.identity import Identity
 from urlseen_bloom.errors import Unavailable, UrlseenError
 
 
@@ -25,6 +28,8 @@ class DupeFilter(RFPDupeFilter):
         self._on_interrupt = signal.getsignal(signal.SIGINT)
         self._is_trial = is_trial()
         self._has_given_up = False
+        # The redirect that is being scheduled, and the request that led to it.
+        self._hop: tuple[Request, Request] | None = None
         # scrapy-redis calls neither `open` nor `close`.
         crawler.signals.connect(self._started, signals.engine_started)
         crawler.signals.connect(self._filters.close, signals.spider_closed)
@@ -39,6 +44,21 @@ class DupeFilter(RFPDupeFilter):
 
     def _started(self) -> None:
         self._on_interrupt = signal.getsignal(signal.SIGINT)
+        engine: Any = self._crawler.engine
+        self._handle_output = engine._handle_downloader_output
+        engine._handle_downloader_output = self._on_output
+
+    def _on_output(self, result: object, request: Request) -> Any:
+        is_probe = request.meta.get(redirects.PROBE)
+        if not isinstance(result, Request):
+            if is_probe:
+                self.log(request, self._crawler.spider)  # type: ignore[arg-type]
+                return succeed(None)
+        elif redirects.is_redirect(result, request):
+            self._hop = result, request
+            # Only a retry can have set this on a probe.
+            result.dont_filter = result.dont_filter and not is_probe
+        return self._handle_output(result, request)
 
     def request_seen(self, request: Request) -> bool:
         if self._is_trial:
@@ -47,7 +67,7 @@ class DupeFilter(RFPDupeFilter):
         while not self._has_given_up:
             try:
                 # A call that failed may have recorded the request, so "seen" after one proves nothing.
-                return self._ask(request) and not in_doubt
+                return self._ask(request, in_doubt) and not in_doubt
             except Unavailable as error:
                 in_doubt = True
                 note_outage(self._crawler, error)
@@ -58,11 +78,22 @@ class DupeFilter(RFPDupeFilter):
                 stop_crawl(self._crawler, error)
         return False
 
-    def _ask(self, request: Request) -> bool:
+    def _ask(self, request: Request, in_doubt: bool) -> bool:
         filter = self._filters.of(request)
-        client = filter.open()
-        if take_redirect(request) and self._identity.must_follow(request, filter.rules):
+        filter.open()
+        if not (self._hop and self._hop[0] is request):
+            redirects.start_chain(request)
+            return self._record(request, filter)
+        if redirects.extend_chain(*self._hop, self._identity, filter.rules):
             return False
+        seen = self._record(request, filter)
+        if seen and redirects.is_temporary(request) and not in_doubt:
+            request.meta[redirects.PROBE] = True
+            return False
+        return seen
+
+    def _record(self, request: Request, filter: CrawlFilter) -> bool:
+        client = filter.client
         old = self._old_set
         was_seen = old is not None and old.server.sismember(old.key, old.request_fingerprint(request))
         key = self._identity.key(request)

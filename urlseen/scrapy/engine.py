@@ -4,9 +4,10 @@ If a later Scrapy stops calling these hooks, no request is ever reported as fini
 """
 
 import contextlib
-from collections.abc import Callable
+import hashlib
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Any
 
 from scrapy import Request, Spider, signals
@@ -16,35 +17,29 @@ from scrapy.exceptions import CloseSpider, IgnoreRequest
 from scrapy.extensions.feedexport import FeedExporter
 from scrapy.http import Response
 from scrapy.spidermiddlewares.httperror import HttpError, HttpErrorMiddleware
+from twisted.internet.defer import succeed
 from twisted.python.failure import Failure
 
-from urlseen.scrapy.filters import CrawlFilter
+from urlseen.scrapy.filters import BadSetting, stop_crawl
+from urlseen.scrapy.jobs import Job
+from urlseen.scrapy.options import ADAPTIVE, REVISIT
+from urlseen.scrapy.politeness import Politeness, pause_asked_by
+from urlseen.scrapy.redirects import PROBE
 from urlseen.scrapy.similar import DROPPED_PAGE
+from urlseen.scrapy.slots import SLOT, host_for
 from urlseen_bloom.errors import UrlseenError
 
 NO_SUCH_PAGE = (404, 410)
 # Any other `IgnoreRequest`, such as a redirect loop or a middleware's ban detection, leaves a page unfetched.
 NOT_WANTED = ("Forbidden by robots.txt", "Filtered offsite request", DROPPED_PAGE)
+# After so many, a `Retry-After` uses a retry, or one page could keep its host paused for good.
+MAX_PAUSES = 20
+# What to claim at a time when CONCURRENT_REQUESTS sets no limit.
+UNLIMITED_ROOM = 100
 
 
-@dataclass(eq=False)
-class Job:
-    """A claim, from the moment that it is taken until all that follows from it is known."""
-
-    claim_id: str
-    filter: CrawlFilter
-    request: Request
-    error: str | None = None
-    # It was cut short through no fault of its own, and should be fetched again.
-    is_interrupted: bool = False
-    # A downloader middleware answered with this request: a redirect, say, or a retry.
-    replacement: Request | None = None
-    # The replacement is fetched here, under the same claim.
-    goes_on: bool = False
-    is_being_processed: bool = False
-
-    def fail(self, error: str) -> None:
-        self.error = self.error or error
+class GivenBack(IgnoreRequest):
+    """The request was not sent, and waits on the queue for its host."""
 
 
 # Tasks inherit it, so callbacks, pipelines and the requests that they make can be traced to their job.
@@ -54,9 +49,17 @@ _job: ContextVar[Job | None] = ContextVar("urlseen_job", default=None)
 class Engine:
     """Follows jobs through the engine, and calls `on_end` once a job's output has all been dealt with."""
 
-    def __init__(self, crawler: Crawler, on_end: Callable[[Job], None]) -> None:
+    def __init__(
+        self,
+        crawler: Crawler,
+        politeness: Politeness,
+        on_end: Callable[[Job], None],
+        before_start_request: Callable[[], Awaitable[None]],
+    ) -> None:
         self._crawler = crawler
+        self._politeness = politeness
         self._on_end = on_end
+        self._before_start_request = before_start_request
         self._downloading: dict[Request, Job] = {}
         self._retried_statuses = {int(code) for code in crawler.settings.getlist("RETRY_HTTP_CODES")}
         self._http_errors = crawler.get_spider_middleware(HttpErrorMiddleware)
@@ -67,6 +70,11 @@ class Engine:
         self._handle_spider_error = engine.scraper.handle_spider_error
         engine._handle_downloader_output = self._on_output
         engine.scraper.handle_spider_error = self._on_spider_error
+        self._start_next, engine._process_start_next = engine._process_start_next, self._on_start_next
+        self._downloader = engine.downloader
+        handlers = self._downloader.handlers
+        self._download, handlers.download_request_async = handlers.download_request_async, self._on_download
+        crawler.signals.connect(self._on_reached_slot, signals.request_reached_downloader)
         crawler.signals.connect(self._on_item_error, signals.item_error)
         if self._feeds:
             # Scrapy only logs an item that a feed cannot write.
@@ -82,14 +90,15 @@ class Engine:
         job = _job.get()
         return job if job and job.is_being_processed else None
 
+    def room(self) -> int:
+        """Return how many more requests the downloader would take now."""
+        limit: int = self._downloader.total_concurrency
+        return limit - len(self._downloader.active) if limit else UNLIMITED_ROOM
+
     def crowded_hosts(self) -> list[str]:
         """Return the hosts for which more requests wait in the downloader than it may send at once."""
-        slots = self._crawler.engine.downloader.slots
-        return [
-            host
-            for host, slot in slots.items()
-            if isinstance(host, str) and len(slot.queue) > slot.concurrency
-        ]
+        slots = self._downloader.slots.items()
+        return [host_for(name) for name, slot in slots if len(slot.queue) > slot.concurrency]
 
     def flush_feeds(self) -> None:
         """Hand exported items to the operating system, so that they outlive this process."""
@@ -111,22 +120,68 @@ class Engine:
                 job.fail(f"A feed raised {_describe(error)}")
             raise
 
+    async def _on_start_next(self) -> None:
+        await self._before_start_request()
+        await self._start_next()
+
+    def _on_reached_slot(self, request: Request) -> None:
+        name = request.meta[SLOT]
+        slot = self._downloader.slots[name]
+        if job := self._downloading.get(request):
+            job.was_kept_waiting = len(slot.active) > slot.concurrency
+        self._politeness.set_slot_delay(name, slot, map(self._downloading.get, slot.active))
+
+    async def _on_download(self, request: Request) -> Response:
+        """This runs at the last moment before a request is sent, and is the first to see its response."""
+        job = self._downloading.get(request)
+        if job and not await self._politeness.admit(job):
+            job.is_given_back = True
+            raise GivenBack
+        pause_seconds = 0.0
+        try:
+            response: Response = await self._download(request)
+            pause_seconds = pause_asked_by(response)
+            if pause_seconds and not self._is_error(response.replace(request=request)):
+                pause_seconds = 0  # The spider sees to this status itself.
+        except Exception as error:
+            if job:
+                job.setback = _describe(error)
+            raise
+        finally:
+            self._politeness.note_download(request, job, pause_seconds)
+        if job:
+            job.setback = f"HTTP status {response.status}" if response.status >= 400 else None
+            if job.pause_seconds and job.trail.pauses < MAX_PAUSES and not request.meta.get("dont_retry"):
+                # The queue keeps the request as it was claimed, so this changes only the copy at hand.
+                job.is_given_back = job.was_put_off = request.meta["dont_retry"] = True
+                self._crawler.stats.inc_value("urlseen/paused")
+        return response
+
     def _on_output(self, result: Request | Response | Failure, request: Request) -> Any:
         job = self._downloading.pop(request, None)
         if job is None:
             return self._handle_output(result, request)
-        job.is_being_processed = True
         job.replacement = result if isinstance(result, Request) else None
         job.error = self._download_error(result)
+        ends_probe = request.meta.get(PROBE) and not job.replacement
+        if job.is_given_back or ends_probe:
+            if not job.is_given_back:
+                self._crawler.stats.inc_value("dupefilter/filtered")
+            self._on_end(job)
+            return succeed(None)
+        job.is_being_processed = True
         outer = _job.set(job)
         try:
-            return self._handle_output(result, request).addBoth(self._on_processed, job)
+            return self._handle_output(result, request).addBoth(self._on_processed, job, result)
         finally:
             _job.reset(outer)
 
-    def _on_processed(self, outcome: object, job: Job) -> object:
+    def _on_processed(self, outcome: object, job: Job, result: object) -> object:
         if isinstance(outcome, Failure):
             job.fail(_describe(outcome.value))
+        if isinstance(result, Response) and job.request.meta.get(REVISIT) == ADAPTIVE:
+            is_unchanged = result.status == HTTPStatus.NOT_MODIFIED
+            job.digest = job.trail.digest if is_unchanged else hashlib.sha256(result.body).hexdigest()[:16]
         job.is_being_processed = False
         self._on_end(job)
         return outcome
@@ -137,11 +192,11 @@ class Engine:
             return None if is_unwanted else _describe(result.value)
         if isinstance(result, Request):
             return None
-        if result.status in self._retried_statuses or self._is_refused(result):
-            return f"HTTP status {result.status}"
-        return None
+        return f"HTTP status {result.status}" if self._is_error(result) else None
 
-    def _is_refused(self, response: Response) -> bool:
+    def _is_error(self, response: Response) -> bool:
+        if response.status in self._retried_statuses:
+            return True
         if self._http_errors and response.status not in NO_SUCH_PAGE:
             try:
                 self._http_errors.process_spider_input(response)
@@ -152,7 +207,7 @@ class Engine:
     def _on_spider_error(self, failure: Failure, request: Request, response: Response | Failure) -> None:
         if job := self.current_job():
             if isinstance(failure.value, CloseSpider):
-                job.is_interrupted = True
+                job.is_given_back = True
             else:
                 job.fail(_describe(failure.value))
         self._handle_spider_error(failure, request, response)
@@ -169,8 +224,12 @@ def _describe(error: BaseException | None) -> str:
 class Refusing(BaseScheduler):
     """Stands in while a crawl with a bad setting closes. Raising instead would show a traceback."""
 
+    def __init__(self, crawler: Crawler, error: BadSetting) -> None:
+        # No sooner: a spider that is still opening cannot be closed.
+        crawler.signals.connect(lambda: stop_crawl(crawler, error), signals.engine_started, weak=False)
+
     def has_pending_requests(self) -> bool:
-        return False
+        return True
 
     def enqueue_request(self, request: Request) -> bool:
         return False

@@ -1,88 +1,55 @@
-"""One round of the scheduler's talk with the server. It runs in a thread, and touches nothing of Scrapy's."""
+"""A round's work for one filter, as the fewest calls to `/exchange` that keep its order."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
-
-import msgspec
-from scrapy import Request
+from typing import Any
 
 from urlseen.limits import MAX_PRIORITY
-from urlseen.messages import Claim
-from urlseen.scrapy.engine import Job
-from urlseen.scrapy.filters import CrawlFilter, CrawlFilters
-from urlseen_bloom.errors import UnknownFilter
+from urlseen.scrapy.endings import Done, Ending, Release
+from urlseen.scrapy.intake import Outgoing
+
+Call = dict[str, dict[str, Any]]
 
 
-@dataclass(slots=True, eq=False)
-class Outgoing:
-    """A request on its way to the queue."""
-
-    request: Request
-    filter: CrawlFilter
-    key: str | None
-    payload: msgspec.Raw
-    force: bool
-    is_seed: bool
-    parent: Job | None
-    # The server's answer: None if it refused the request.
-    seen: bool | None = None
-
-
-def enqueue(filter: CrawlFilter, batch: list[Outgoing]) -> None:
-    client = filter.open()
-    for outgoing in batch:
-        # Run again, a finished crawl looks for new links. Joined or resumed, it has its seeds already.
-        outgoing.force |= outgoing.is_seed and filter.was_finished
-    answers = client.enqueue(
-        [outgoing.request.url for outgoing in batch],
-        keys=[outgoing.key for outgoing in batch],
-        payloads=[outgoing.payload for outgoing in batch],
-        priority=[max(-MAX_PRIORITY, min(outgoing.request.priority, MAX_PRIORITY)) for outgoing in batch],
-        force=[outgoing.force for outgoing in batch],
-    )
-    for outgoing, seen in zip(batch, answers, strict=True):
-        outgoing.seen = seen
-
-
-def settle(jobs: list[Job]) -> None:
-    """Tell the server how jobs ended. It is safe to repeat."""
-    groups: dict[tuple[CrawlFilter, str | None, bool], list[str]] = defaultdict(list)
-    for job in jobs:
-        groups[job.filter, job.error, job.is_interrupted].append(job.claim_id)
-    for (filter, error, is_interrupted), ids in groups.items():
-        if is_interrupted:
-            filter.client.queue.release(ids, attempted=False)
-        elif error:
-            filter.client.queue.release(ids, error=error, fail=True)
+def calls_for(batch: list[Outgoing], endings: list[Ending], claim: dict[str, Any] | None) -> list[Call]:
+    """The first call enqueues and the last one claims. There are several only for releases that differ."""
+    releases: dict[Release, list[Ending]] = defaultdict(list)
+    done: list[tuple[Ending, Done]] = []
+    for ending in endings:
+        if isinstance(ending.terms, Done):
+            done.append((ending, ending.terms))
         else:
-            filter.client.queue.done(ids)
+            releases[ending.terms].append(ending)
+    calls: list[Call] = [{"release": _ids(group) | terms._asdict()} for terms, group in releases.items()]
+    calls = calls or [{}]
+    if batch:
+        calls[0]["enqueue"] = _enqueue(batch)
+    if done:
+        calls[0]["done"] = _ids([ending for ending, _ in done]) | _used(
+            again_seconds=[terms.again_seconds for _, terms in done],
+            changed=[terms.changed for _, terms in done],
+        )
+    if claim:
+        calls[-1]["claim"] = claim
+    return [call for call in calls if call]
 
 
-@dataclass
-class Claimed:
-    claims: list[tuple[CrawlFilter, Claim]] = field(default_factory=list)
-    unfinished: int = 0
+def _enqueue(batch: list[Outgoing]) -> dict[str, Any]:
+    return {
+        "urls": [outgoing.request.url for outgoing in batch],
+        "payloads": [outgoing.payload for outgoing in batch],
+        "priority": [max(-MAX_PRIORITY, min(outgoing.request.priority, MAX_PRIORITY)) for outgoing in batch],
+        "force": [outgoing.force for outgoing in batch],
+        "delay_seconds": [outgoing.delay_seconds for outgoing in batch],
+    } | _used(
+        keys=[outgoing.key for outgoing in batch],
+        hosts=[outgoing.host if outgoing.filter.has_hosts else None for outgoing in batch],
+    )
 
 
-def claim(
-    filters: CrawlFilters, limit: int, lease_seconds: float, skip_hosts: list[str], into: Claimed
-) -> None:
-    """Claim from both filters. What the first gave stays `into` the caller's hands if the second fails."""
-
-    def take(filter: CrawlFilter) -> None:
-        answer = filter.open().queue.claim(limit, lease_seconds=lease_seconds, skip_hosts=skip_hosts)
-        into.claims += [(filter, claim) for claim in answer.claims]
-        into.unfinished += answer.unfinished
-
-    take(filters.run)
-    # Another worker, or an earlier run, may have left requests in a lasting filter that we never wrote to.
-    if filters.lasting.is_open or (not into.claims and _exists(filters.lasting)):
-        take(filters.lasting)
+def _ids(endings: list[Ending]) -> dict[str, Any]:
+    return {"ids": [x.job.claim.id for x in endings]} | _used(payloads=[x.payload for x in endings])
 
 
-def _exists(filter: CrawlFilter) -> bool:
-    try:
-        filter.client.stats()
-    except UnknownFilter:
-        return False
-    return True
+def _used(**columns: list[Any]) -> dict[str, Any]:
+    """Leave out the columns that say nothing, which an older server may not know."""
+    return {name: column for name, column in columns.items() if any(x is not None for x in column)}

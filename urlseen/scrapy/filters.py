@@ -1,24 +1,24 @@
 """Which filters a spider uses, as its settings say."""
 
+import contextlib
 import functools
 import hashlib
-import itertools
 import logging
 import re
-import sys
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
-from scrapy import Request, signals
+from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.exceptions import CloseSpider
 from scrapy.utils.defer import deferred_from_coro
 
 from urlseen.client import Client
 from urlseen.client.clients import DEFAULT_SERVER
+from urlseen.client.protocol import NoSuchRoute
 from urlseen.messages import Stats
 from urlseen.rules import UrlRules
-from urlseen_bloom.errors import InvalidInput, Unavailable, UrlseenError
+from urlseen.scrapy.command import exit_with_failure
+from urlseen_bloom.errors import Conflict, InvalidInput, Unavailable, UnknownFilter, UrlseenError
 
 logger = logging.getLogger("urlseen.scrapy")
 
@@ -26,7 +26,6 @@ LASTING = "urlseen_lasting"
 MAX_NAME_LENGTH = 64
 # Each component waits out an outage in a loop of its own, where it can notice that Scrapy is stopping.
 RETRY_SECONDS = 3
-TRIAL_COMMANDS = ("bench", "check", "fetch", "parse", "shell", "view")
 
 
 class BadSetting(UrlseenError):
@@ -41,6 +40,7 @@ class CrawlFilter:
         self.rules = UrlRules()
         self.is_open = False
         self.was_finished = False
+        self.has_hosts = False
         self._settings = crawler.settings
         self._may_expire = may_expire
 
@@ -54,44 +54,85 @@ class CrawlFilter:
         except InvalidInput as error:
             raise BadSetting(f"Check URLSEEN_SERVER and URLSEEN_TOKEN. {error}") from error
 
-    def open(self) -> Client:
+    def open(self, prepare: "Callable[[CrawlFilter], None] | None" = None) -> Client:
+        """`prepare` sets hosts up. It is left unfinished on a server that is too old to have them."""
         if not self.is_open:
             stats = self._create()
             self.rules = UrlRules(stats.rules, stats.drop_params)
-            unfinished = stats.queue.pending + stats.queue.claimed
-            self.was_finished = stats.count > 0 and unfinished == 0
+            queue = stats.queue
+            unfinished = queue.pending + queue.claimed
+            self.was_finished = stats.count > 0 and not (unfinished or queue.scheduled or queue.held)
+            if prepare:
+                self._prepare(prepare)
             self.is_open = True
             logger.info(
                 "The filter %r has seen %d requests; %d are unfinished and %d failed.",
                 self.name,
                 stats.count,
                 unfinished,
-                stats.queue.failed,
+                queue.failed,
             )
         return self.client
+
+    def _prepare(self, prepare: "Callable[[CrawlFilter], None]") -> None:
+        try:
+            prepare(self)
+            self.has_hosts = True
+        except NoSuchRoute:
+            logger.warning("The server has no /hosts: delays hold for this process alone. Upgrade it.")
 
     def _create(self) -> Stats:
         try:
             options: Any = self._settings.getdict("URLSEEN_FILTER_SETTINGS")
-            if not self._may_expire:
-                options.pop("expire_after", None)
-            return self.client.create(**options)
+            return self.client.create(**options) if self._may_expire else self._create_lasting(options)
         except (InvalidInput, ValueError, TypeError) as error:
             raise BadSetting(f"Check URLSEEN_FILTER_SETTINGS: {error}") from error
+        except UrlseenError as error:
+            if error.code != "forbidden":
+                raise
+        if not self.exists():
+            advice = f"A worker token cannot create the filter {self.name!r}: do so with the server's own."
+            raise UrlseenError(advice, "forbidden")
+        return self.client.stats()
+
+    def _create_lasting(self, options: Any) -> Stats:
+        # The filter may have been made with an expiry, and an older server does not know the word.
+        with contextlib.suppress(Conflict, InvalidInput):
+            return self.client.create(**options | {"expire_after": "never"})
+        stats = self.client.create(**options | {"expire_after": None})
+        if stats.expire_after:
+            logger.warning(
+                "The filter %r forgets after %g s. To have one that lasts, delete it on an upgraded server.",
+                self.name,
+                stats.expire_after,
+            )
+        return stats
+
+    def exists(self) -> bool:
+        try:
+            self.client.stats()
+        except UnknownFilter:
+            return False
+        return True
 
     def close(self) -> None:
         if self.is_open:
             self.client.close()
 
-    def warn_of_failures(self) -> None:
+    def warn_of_leftovers(self) -> None:
         """Scrapy's "finished" would hide them, and nobody has logged those that used up their attempts."""
-        if self.is_open and (failed := self.client.stats().queue.failed):
+        queue = self.client.stats().queue
+        if queue.failed:
             logger.warning(
                 "%d requests are parked as failed. On the server's store, `urlseen queue list --filter %s "
                 "--state failed` shows why, and `urlseen queue retry` makes them pending.",
-                failed,
+                queue.failed,
                 self.name,
             )
+        if queue.held:
+            logger.warning("%d requests are held, as their hosts are paused or over budget.", queue.held)
+        if queue.scheduled:
+            logger.info("%d requests are scheduled. With URLSEEN_FOREVER a spider waits.", queue.scheduled)
 
 
 class CrawlFilters:
@@ -107,6 +148,12 @@ class CrawlFilters:
     def of(self, request: Request) -> CrawlFilter:
         return self.lasting if request.meta.get(LASTING) else self.run
 
+    def warn_of_leftovers(self) -> None:
+        for filter in (self.run, self.lasting):
+            if filter.is_open:
+                with contextlib.suppress(UrlseenError):
+                    filter.warn_of_leftovers()
+
     def close(self) -> None:
         self.run.close()
         self.lasting.close()
@@ -121,30 +168,13 @@ def _legal_name(name: str) -> str:
     return f"{legal[: MAX_NAME_LENGTH - len(digest) - 1]}-{digest}".lstrip("-")
 
 
-def is_trial() -> bool:
-    """Say whether this is a command such as `scrapy parse`, which would use up pages and store none."""
-    # Scrapy takes its command out of `sys.argv`.
-    words = (word for word in sys.orig_argv if not word.startswith("-"))
-    return any(
-        Path(program).stem == "scrapy" and command in TRIAL_COMMANDS
-        for program, command in itertools.pairwise(words)
-    )
-
-
 def note_outage(crawler: Crawler, error: Unavailable) -> None:
     crawler.stats.inc_value("urlseen/outage_waits")
     logger.warning("Waiting for urlseen; nothing is dropped. %s", error, extra={"spider": crawler.spider})
 
 
-def refuse_to_start(crawler: Crawler, error: BadSetting) -> None:
-    def refuse() -> None:
-        logger.error("urlseen cannot start: %s", error, extra={"spider": crawler.spider})
-        raise CloseSpider(f"urlseen_{error.code}")
-
-    crawler.signals.connect(refuse, signals.spider_opened, weak=False)
-
-
 def stop_crawl(crawler: Crawler, error: UrlseenError) -> None:
     """Close the spider for an error that waiting will not mend."""
     logger.error("urlseen cannot go on: %s", error, extra={"spider": crawler.spider})
+    exit_with_failure()
     deferred_from_coro(crawler.engine.close_spider_async(reason=f"urlseen_{error.code}"))

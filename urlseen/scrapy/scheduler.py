@@ -5,72 +5,67 @@ import contextlib
 import heapq
 import itertools
 import time
+from typing import Any
 
 from scrapy import Request, Spider, signals
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.core.scheduler import Scheduler as LocalScheduler
 from scrapy.crawler import Crawler
 from scrapy.dupefilters import RFPDupeFilter
-from scrapy.settings import Settings
-from scrapy.utils.asyncio import is_asyncio_available
 from scrapy.utils.defer import deferred_from_coro
-from scrapy.utils.misc import load_object
 from twisted.internet.defer import Deferred
 
-from urlseen.limits import MAX_CLAIMS, MAX_LEASE_SECONDS
-from urlseen.messages import Claim
-from urlseen.scrapy import exchange
-from urlseen.scrapy.dupefilter import DupeFilter
-from urlseen.scrapy.engine import Engine, Job, Refusing
-from urlseen.scrapy.exchange import Claimed, Outgoing
-from urlseen.scrapy.filters import (
-    LASTING,
-    BadSetting,
-    CrawlFilter,
-    CrawlFilters,
-    is_trial,
-    logger,
-    note_outage,
-    refuse_to_start,
-    stop_crawl,
-)
-from urlseen.scrapy.identity import Identity, Seeds, take_redirect
-from urlseen.scrapy.payloads import Payloads
+from urlseen.limits import MAX_CLAIMS
+from urlseen.messages import Claim, Claims, ItemError, Seen
+from urlseen.scrapy.command import exit_with_failure, is_trial
+from urlseen.scrapy.cookies import Cookies
+from urlseen.scrapy.endings import Done, Ending, UnstorableSequel, ending_of, needs_rest
+from urlseen.scrapy.engine import Engine, Refusing
+from urlseen.scrapy.exchange import calls_for
+from urlseen.scrapy.filters import BadSetting, CrawlFilter, CrawlFilters, logger, note_outage, stop_crawl
+from urlseen.scrapy.intake import Intake, Outgoing
+from urlseen.scrapy.jobs import Job
+from urlseen.scrapy.options import VISIT, Options
+from urlseen.scrapy.payloads import Payloads, trail_of
+from urlseen.scrapy.politeness import Politeness
+from urlseen.scrapy.redirects import PROBE
 from urlseen_bloom.errors import Unavailable, UrlseenError
 
-DEFAULT_LEASE_SECONDS = 30
-# How often to ask for work while the queue has none to give.
+# How often to ask for work while the queue has none to give, unless it names an earlier time.
 POLL_SECONDS = 0.25
-# What to claim at a time when CONCURRENT_REQUESTS sets no limit.
-UNLIMITED_PREFETCH = 100
 WAITING_NOTE_SECONDS = 10
+LASTING_CHECK_SECONDS = 5
+# `Spider.start` waits while this many requests are unsent, or it is this far ahead of the fetching.
+MAX_UNSENT = 1000
+MAX_START_LEAD = 100_000
 
 
 class Scheduler(BaseScheduler):
     """Scrapy's calls only touch buffers. A task empties and fills them, in rounds.
 
-    A round first enqueues new requests, then reports the jobs that had ended before it began, then claims.
-    So a job is never done before the requests that it made are safe.
+    A round enqueues new requests, then reports the jobs that had ended before it began, then claims, as a
+    rule in one call. So a job is never done before the requests that it made are safe.
     """
 
     def __init__(self, crawler: Crawler) -> None:
-        settings = crawler.settings
-        _check(settings)
         self._crawler = crawler
+        self._options = Options(crawler)
         self._filters = CrawlFilters(crawler)
-        self._identity = Identity(crawler)
-        self._duplicates = RFPDupeFilter(debug=settings.getbool("DUPEFILTER_DEBUG"))
-        self._lease_seconds = _lease_seconds(settings)
-        self._prefetch = min(settings.getint("CONCURRENT_REQUESTS") or UNLIMITED_PREFETCH, MAX_CLAIMS)
+        self._duplicates = RFPDupeFilter(debug=crawler.settings.getbool("DUPEFILTER_DEBUG"))
         self._outbox: list[Outgoing] = []
         self._ready: list[tuple[int, int, Job]] = []
         self._arrivals = itertools.count()
         self._ended: list[Job] = []
-        # As of the last claim; None if anything has been sent since.
-        self._unfinished: int | None = None
+        self._unfinished = 0
+        # The last claim found nothing unfinished, and nothing has been sent since.
+        self._is_over = False
+        self._may_have_more = True
+        self._start_lead = 0
         self._has_work = asyncio.Event()
+        self._round_ended = asyncio.Event()
         self._is_closing = False
         self._last_busy = time.monotonic()
+        self._next_lasting_check = 0.0
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> BaseScheduler:  # type: ignore[override]
@@ -79,17 +74,19 @@ class Scheduler(BaseScheduler):
         try:
             return cls(crawler)
         except BadSetting as error:
-            refuse_to_start(crawler, error)
-            return Refusing()
+            return Refusing(crawler, error)
 
     def open(self, spider: Spider) -> None:
+        crawler, options, filters = self._crawler, self._options, self._filters
         self._spider = spider
-        self._payloads = Payloads(spider)
-        self._seeds = Seeds(spider, self._identity)
-        self._engine = Engine(self._crawler, self._job_ended)
+        self._payloads = Payloads(spider, options.listed)
+        self._cookies = Cookies(crawler)
+        self._intake = Intake(crawler, options, filters, self._payloads, self._cookies)
+        self._politeness = Politeness(crawler, options, filters)
+        self._engine = Engine(crawler, self._politeness, self._job_ended, self._wait_for_room)
         self._rounds: asyncio.Task[None] | None = None
         # No sooner: a spider that is still opening cannot be closed.
-        self._crawler.signals.connect(self._start_rounds, signals.engine_started)
+        crawler.signals.connect(self._start_rounds, signals.engine_started)
 
     def _start_rounds(self) -> None:
         self._rounds = asyncio.ensure_future(self._run_rounds())
@@ -98,75 +95,74 @@ class Scheduler(BaseScheduler):
         return deferred_from_coro(self._close())
 
     def has_pending_requests(self) -> bool:
-        return bool(self._outbox or self._ready or self._ended) or self._unfinished != 0
+        is_buffered = bool(self._outbox or self._ready or self._ended)
+        return is_buffered or self._options.runs_forever or not self._is_over
 
     def next_request(self) -> Request | None:
         if not self._ready:
+            if self._may_have_more:
+                self._has_work.set()
             return None
-        job = heapq.heappop(self._ready)[-1]
         self._count("scheduler/dequeued", "scheduler/dequeued/urlseen")
-        if len(self._ready) <= self._prefetch // 2:
-            self._has_work.set()
-        return self._engine.start(job)
+        self._start_lead = max(0, self._start_lead - 1)
+        return self._engine.start(heapq.heappop(self._ready)[-1])
 
     def enqueue_request(self, request: Request) -> bool:
         parent = self._engine.current_job()
         try:
-            self._accept(request, parent)
+            outgoing = self._intake.accept(request, parent)
         # Scrapy would swallow whatever is raised here, such as a fingerprinter's bug.
         except Exception as error:
             self._refuse(request, parent, str(error))
             return False
+        if outgoing:
+            self._outbox.append(outgoing)
+            self._has_work.set()
         return True
-
-    def _accept(self, request: Request, parent: Job | None) -> None:
-        if parent and parent.filter is self._filters.lasting:
-            # The parent is never fetched again, so its requests must not be abandoned with a run.
-            request.meta.setdefault(LASTING, True)
-        filter = self._filters.of(request)
-        is_redirect = take_redirect(request)
-        if parent and request is parent.replacement:
-            if is_redirect and self._identity.must_follow(request, filter.rules):
-                # Here and now, with this process's cookies.
-                parent.goes_on = True
-                return
-            if not request.dont_filter and self._identity.is_same(request, parent.request, filter.rules):
-                raise ValueError("a downloader middleware returned it again without dont_filter")
-        is_seed = not parent and self._seeds.take(request)
-        force = request.dont_filter and not is_seed
-        if force:
-            # As in Scrapy, a request that is not filtered does not make a later one a duplicate.
-            key: str | None = "unfiltered:" + self._identity.fingerprint(request)
-        else:
-            key = self._seeds.key(request) or self._identity.key(request)
-        payload = self._payloads.write(request)
-        self._outbox.append(Outgoing(request, filter, key, payload, force, is_seed, parent))
-        self._has_work.set()
 
     def _refuse(self, request: Request, parent: Job | None, cause: str) -> None:
         message = f"{request!r:.300} cannot be queued: {cause}"
         logger.error("%s. It stays unseen.", message, extra={"spider": self._spider})
         self._count("scheduler/unserializable")
+        exit_with_failure()
         if parent:
             parent.fail(message)
 
+    async def _wait_for_room(self) -> None:
+        """Hold `Spider.start` back, which Scrapy would drain without ever letting a download run."""
+        await asyncio.sleep(0)
+        while len(self._outbox) >= MAX_UNSENT or min(self._start_lead, self._unfinished) >= MAX_START_LEAD:
+            self._round_ended.clear()
+            await self._round_ended.wait()
+
     def _job_ended(self, job: Job) -> None:
-        if job.goes_on and job.replacement:
-            self._count("scheduler/enqueued")
-            self._make_ready(Job(job.claim_id, job.filter, job.replacement))
+        if job.awaits_answer:
+            return
+        is_for_the_queue = job.backoff_seconds is not None and job.filter.has_hosts
+        if job.sequel and not (job.error or job.is_given_back or is_for_the_queue or self._is_closing):
+            self._go_on(job)
         else:
             self._ended.append(job)
             self._has_work.set()
 
+    def _go_on(self, job: Job) -> None:
+        """Fetch the job's sequel in this process, with its cookies."""
+        self._count("scheduler/enqueued")
+        seconds = max(job.backoff_seconds or 0, job.pause_seconds)
+        job.go_on()
+        asyncio.get_running_loop().call_later(seconds, self._make_ready, job)
+
     def _make_ready(self, job: Job) -> None:
         heapq.heappush(self._ready, (-job.request.priority, next(self._arrivals), job))
+        if not self._is_closing:
+            self._engine.wake()
 
     async def _run_rounds(self) -> None:
         while not self._is_closing:
             self._has_work.clear()
+            pause_seconds = POLL_SECONDS
             try:
-                await self._send()
-                await self._claim()
+                pause_seconds = await self._round()
             except Unavailable as error:
                 note_outage(self._crawler, error)
             except UrlseenError as error:
@@ -174,81 +170,142 @@ class Scheduler(BaseScheduler):
             except Exception as error:
                 logger.exception("The scheduler failed.")
                 return stop_crawl(self._crawler, UrlseenError(repr(error)))
+            self._round_ended.set()
             self._engine.wake()
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(POLL_SECONDS):
+                async with asyncio.timeout(pause_seconds):
                     await self._has_work.wait()
         return None
 
-    async def _send(self) -> None:
-        """Send the outbox, and then the ends of the jobs that filled it. What fails stays buffered."""
-        ended = self._ended[:]
-        if self._outbox or ended:
-            self._unfinished = None
-        unsent = self._outbox[:]
-        while unsent:
-            batch = [outgoing for outgoing in unsent if outgoing.filter is unsent[0].filter]
-            await asyncio.to_thread(exchange.enqueue, batch[0].filter, batch)
-            answered = {outgoing for outgoing in batch if self._take_answer(outgoing)}
-            unsent = [outgoing for outgoing in unsent if outgoing not in answered]
-            self._outbox = [outgoing for outgoing in self._outbox if outgoing not in answered]
-        if ended:
-            self._engine.flush_feeds()
-            await asyncio.to_thread(exchange.settle, ended)
-            del self._ended[: len(ended)]
-            for job in ended:
-                self._note_end(job)
-
-    def _take_answer(self, outgoing: Outgoing) -> bool:
-        """Act on the server's answer. Return False if the request must be sent again."""
-        request = outgoing.request
-        if outgoing.seen is None and outgoing.key is None:
-            # Scrapy takes some URLs that the URL rules do not.
-            outgoing.key = self._identity.fingerprint(request)
-            return False
-        if outgoing.seen is False or (outgoing.seen and outgoing.force):
-            self._count("scheduler/enqueued", "scheduler/enqueued/urlseen")
-            return True
-        if outgoing.seen:
-            self._duplicates.log(request, self._spider)
-        else:
-            self._refuse(request, outgoing.parent, "the server refused its URL, which may be too long")
-        self._crawler.signals.send_catch_log(signals.request_dropped, request=request, spider=self._spider)
-        return True
-
-    def _note_end(self, job: Job) -> None:
-        if job.is_interrupted:
-            self._count("urlseen/released")
-        elif job.error:
-            self._count("urlseen/failed")
-            logger.warning("Parked %s as failed: %s", job.request, job.error, extra={"spider": self._spider})
-        else:
-            self._count("urlseen/done")
-
-    async def _claim(self) -> None:
-        if len(self._ready) > self._prefetch // 2 or self._is_closing:
-            return
-        claimed = Claimed()
-        limit, crowded = self._prefetch - len(self._ready), self._engine.crowded_hosts()
-        try:
-            await asyncio.to_thread(
-                exchange.claim, self._filters, limit, self._lease_seconds, crowded, claimed
-            )
-        finally:
-            for filter, claim in claimed.claims:
-                self._take_claim(filter, claim)
-        self._unfinished = claimed.unfinished
+    async def _round(self) -> float:
+        """Return how soon to look for work again. What fails to be sent stays buffered."""
+        run, lasting = self._filters.run, self._filters.lasting
+        if self._outbox or self._ended:
+            self._is_over = False
+        endings = await self._endings()
+        # A job's requests may go to either filter, and all must be there before it is done.
+        await self._exchange(lasting, [], may_claim=False)
+        answers = [await self._exchange(run, endings, may_claim=True)]
+        if lasting.is_open or await self._finds_lasting(answers[0]):
+            answers.append(await self._exchange(lasting, endings, may_claim=True))
+        if None in answers:
+            return POLL_SECONDS
+        queues = list(filter(None, answers))
+        self._unfinished = sum(queue.unfinished for queue in queues)
+        self._is_over = not self._unfinished
+        self._may_have_more = any(queue.claims and queue.next_due_seconds in (0, None) for queue in queues)
         self._note_waiting()
+        return min([POLL_SECONDS, *(queue.next_due_seconds for queue in queues if queue.next_due_seconds)])
 
-    def _take_claim(self, filter: CrawlFilter, claim: Claim) -> None:
+    async def _endings(self) -> list[Ending]:
+        endings = []
+        for job in self._ended[:]:
+            job.is_given_back |= bool(job.sequel) and not job.filter.has_hosts
+            rest_seconds = await self._politeness.delay_of(job) if needs_rest(job) else 0
+            try:
+                endings.append(ending_of(job, self._payloads, rest_seconds))
+            except UnstorableSequel:
+                self._ended.remove(job)
+                self._go_on(job)
+        if endings:
+            self._engine.flush_feeds()
+        return endings
+
+    async def _exchange(self, filter: CrawlFilter, endings: list[Ending], may_claim: bool) -> Claims | None:
+        """Send the filter's part of the outbox and of `endings`, and claim if there is room."""
+        batch = [outgoing for outgoing in self._outbox if outgoing.filter is filter]
+        endings = [ending for ending in endings if ending.job.filter is filter]
+        claim = self._claim_terms() if may_claim else None
+        if not filter.is_open and (batch or claim):
+            await asyncio.to_thread(filter.open, self._politeness.suggest)
+        self._intake.complete(filter, batch)
+        claims = None
+        for call in calls_for(batch, endings, claim):
+            asked_at = time.monotonic()
+            answer = await asyncio.to_thread(filter.client.exchange, **call)
+            if answer.enqueue:
+                self._take_answers(batch, answer.enqueue)
+            claims = answer.claim
+            for taken in claims.claims if claims else ():
+                self._take_claim(filter, taken, asked_at)
+        settled = {ending.job for ending in endings}
+        self._ended = [job for job in self._ended if job not in settled]
+        for ending in endings:
+            self._note_end(ending)
+        return claims
+
+    def _claim_terms(self) -> dict[str, Any] | None:
+        # No more than can be started now: a claim that waits here keeps its host from the other workers.
+        room = self._engine.room() - len(self._ready)
+        if room <= 0 or self._is_closing:
+            self._may_have_more = True
+            return None
+        terms = {"limit": min(room, MAX_CLAIMS), "lease_seconds": self._options.lease_seconds}
+        return terms | {"skip_hosts": self._engine.crowded_hosts()}
+
+    async def _finds_lasting(self, run: Claims | None) -> bool:
+        """Another worker, or an earlier run, may have left requests in a filter that we never wrote to."""
+        if not run or run.claims:
+            return False
+        would_end = not (run.unfinished or self._options.runs_forever)
+        if not would_end and time.monotonic() < self._next_lasting_check:
+            return False
+        self._next_lasting_check = time.monotonic() + LASTING_CHECK_SECONDS
+        return await asyncio.to_thread(self._filters.lasting.exists)
+
+    def _take_answers(self, batch: list[Outgoing], answer: Seen) -> None:
+        assert isinstance(answer.seen, list)
+        problems = {problem.index: problem for problem in answer.errors or ()}
+        sent = set(batch)
+        self._outbox = [outgoing for outgoing in self._outbox if outgoing not in sent]
+        for index, (outgoing, seen) in enumerate(zip(batch, answer.seen, strict=True)):
+            request, parent = outgoing.request, outgoing.parent
+            if seen is False or (seen and outgoing.force):
+                self._count("scheduler/enqueued", "scheduler/enqueued/urlseen")
+                self._start_lead += not parent
+            elif seen and outgoing.may_probe and parent:
+                request.meta[PROBE] = True
+                parent.sequel = request
+            else:
+                self._drop(outgoing, problems.get(index))
+            if outgoing.may_probe and parent:
+                parent.awaits_answer = False
+                self._job_ended(parent)
+
+    def _drop(self, outgoing: Outgoing, problem: ItemError | None) -> None:
+        request = outgoing.request
+        if not problem:
+            self._duplicates.log(request, self._spider)
+        elif problem.code == "blocked":
+            self._count("urlseen/blocked")
+        else:
+            self._refuse(request, outgoing.parent, f"the server refused it: {problem.message.rstrip('.')}")
+        self._crawler.signals.send_catch_log(signals.request_dropped, request=request, spider=self._spider)
+
+    def _take_claim(self, filter: CrawlFilter, claim: Claim, asked_at: float) -> None:
         try:
-            request = self._payloads.read(claim)
+            request, trail = self._payloads.read(claim), trail_of(claim)
+            self._cookies.unpack(trail, request)
         # A payload can be anything at all.
         except Exception as error:
             cause = f"{claim.url:.300} cannot be made into a request: {error}"
-            self._job_ended(Job(claim.id, filter, Request("data:,"), error=cause))
+            exit_with_failure()
+            self._job_ended(Job(claim, filter, asked_at, Request("data:,"), error=cause))
+            return
+        if claim.visit > 1:
+            request.meta[VISIT] = claim.visit
+        origin = trail.origin or ("unfiltered" if request.dont_filter else "link")
+        self._make_ready(Job(claim, filter, asked_at, request, trail, origin))
+
+    def _note_end(self, ending: Ending) -> None:
+        job = ending.job
+        if isinstance(ending.terms, Done):
+            self._count("urlseen/done")
+        elif ending.terms.fail:
+            self._count("urlseen/failed")
+            logger.warning("Parked %s as failed: %s", job.request, job.error, extra={"spider": self._spider})
         else:
-            self._make_ready(Job(claim.id, filter, request))
+            self._count("urlseen/released" if job.is_given_back else "scheduler/enqueued")
 
     def _note_waiting(self) -> None:
         now = time.monotonic()
@@ -256,7 +313,7 @@ class Scheduler(BaseScheduler):
             self._last_busy = now
         elif now > self._last_busy + WAITING_NOTE_SECONDS:
             self._last_busy = now
-            logger.info("Waiting for %d claimed requests to finish or return.", self._unfinished)
+            logger.info("Waiting for %d requests that others have claimed or are not due.", self._unfinished)
 
     async def _close(self) -> None:
         self._is_closing = True
@@ -265,42 +322,30 @@ class Scheduler(BaseScheduler):
             logger.warning("What an earlier crawl fetched was skipped. A new URLSEEN_RUN starts afresh.")
         if self._rounds:
             await self._rounds
+        for *_, job in self._ready:
+            if job.fetched_at:
+                job.is_given_back = True
+                self._ended.append(job)
         try:
-            await self._send()
+            # A round can end the jobs that waited for its answers.
+            while self._outbox or self._ended:
+                await self._round()
         except UrlseenError as error:
             if self._ended:
                 logger.error("%d pages will be fetched again. %s", len(self._ended), error)
+                if not isinstance(error, Unavailable):
+                    await asyncio.to_thread(self._give_back_ended)
         else:
-            with contextlib.suppress(UrlseenError):
-                for filter in (self._filters.run, self._filters.lasting):
-                    await asyncio.to_thread(filter.warn_of_failures)
+            await asyncio.to_thread(self._filters.warn_of_leftovers)
         # This releases every claim that was not reported, started or not.
         await asyncio.to_thread(self._filters.close)
+
+    def _give_back_ended(self) -> None:
+        for filter in (self._filters.run, self._filters.lasting):
+            with contextlib.suppress(UrlseenError):
+                ids = [job.claim.id for job in self._ended if job.filter is filter]
+                filter.client.queue.release(ids, attempted=False)
 
     def _count(self, *names: str) -> None:
         for name in names:
             self._crawler.stats.inc_value(name)
-
-
-def _check(settings: Settings) -> None:
-    if not is_asyncio_available():
-        raise BadSetting("Its scheduler needs asyncio: leave TWISTED_REACTOR at its default.")
-    if settings.getbool("URLSEEN_CONSULT_SCRAPY_REDIS"):
-        raise BadSetting(
-            "scrapy-redis's set also holds the requests on its queue, which this scheduler would skip. "
-            "Finish that crawl with its scheduler and urlseen's dupefilter, or unset "
-            "URLSEEN_CONSULT_SCRAPY_REDIS."
-        )
-    if load_object(settings["DUPEFILTER_CLASS"]) not in (RFPDupeFilter, DupeFilter):
-        logger.warning(
-            "urlseen's scheduler filters requests itself and ignores DUPEFILTER_CLASS. To change which "
-            "requests are the same, set REQUEST_FINGERPRINTER_CLASS."
-        )
-
-
-def _lease_seconds(settings: Settings) -> float:
-    with contextlib.suppress(ValueError, TypeError):
-        seconds = settings.getfloat("URLSEEN_LEASE_SECONDS", DEFAULT_LEASE_SECONDS)
-        if 0 < seconds <= MAX_LEASE_SECONDS:
-            return seconds
-    raise BadSetting(f"URLSEEN_LEASE_SECONDS must be a number above 0 and at most {MAX_LEASE_SECONDS}.")

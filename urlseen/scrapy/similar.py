@@ -1,5 +1,6 @@
 """Components that find near-duplicate pages and duplicate items. In any doubt they let one pass as new."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -10,12 +11,15 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem, IgnoreRequest, NotConfigured
 from scrapy.http import HtmlResponse, Response, TextResponse
 from scrapy.http.request import NO_CALLBACK
-from scrapy.utils.asyncio import run_in_thread
+from scrapy.utils.asyncio import is_asyncio_available
+from twisted.internet.threads import deferToThread
 
 from urlseen.client import Client
 from urlseen.matches import Match, Verdict
-from urlseen.scrapy.filters import CrawlFilter, CrawlFilters, is_trial, logger, note_outage, stop_crawl
-from urlseen.scrapy.identity import Identity, is_temporary, take_redirect
+from urlseen.scrapy.command import is_trial
+from urlseen.scrapy.filters import CrawlFilter, CrawlFilters, logger, note_outage, stop_crawl
+from urlseen.scrapy.identity import Identity
+from urlseen.scrapy.redirects import PERMANENT_REDIRECTS, PROBE
 from urlseen_bloom.errors import InvalidInput, Unavailable, UrlseenError
 
 MATCH = "urlseen_match"
@@ -37,9 +41,10 @@ class _Comparer:
         return cls(crawler)
 
     async def _match(self, kind: str, filter: CrawlFilter, ask: Callable[[Client], Verdict]) -> Match | None:
+        run_in_thread: Any = asyncio.to_thread if is_asyncio_available() else deferToThread
         while True:
             try:
-                match = (await run_in_thread(lambda: ask(filter.open()))).match
+                match: Match | None = (await run_in_thread(lambda: ask(filter.open()))).match
             except Unavailable as error:
                 if not self._crawler.engine.running:
                     return None
@@ -74,7 +79,12 @@ class NearDuplicatePages(_Comparer):
     def process_request(self, request: Request) -> None:
         # A temporary redirect may lead elsewhere next time, to a new session id say. Under that name,
         # a page that is fetched again after a crash would match itself and be lost.
-        if not (take_redirect(request, _REDIRECTS_MET) and is_temporary(request)):
+        reasons = request.meta.get("redirect_reasons", [])
+        # Spiders copy `response.meta` into new requests, so redirect details alone do not prove a redirect.
+        is_redirect = reasons and len(reasons) != request.meta.get(_REDIRECTS_MET)
+        if is_redirect:
+            request.meta[_REDIRECTS_MET] = len(reasons)
+        if not is_redirect or reasons[-1] in PERMANENT_REDIRECTS:
             request.meta[_PAGE_ID] = self._id_of(request)
 
     def _id_of(self, request: Request) -> str:
@@ -83,10 +93,11 @@ class NearDuplicatePages(_Comparer):
 
     async def process_response(self, request: Request, response: Response) -> Response:
         request.meta[MATCH] = None
-        # robots.txt and media files have no callback, and are no pages.
+        # robots.txt and media files have no callback, and are no pages. A probe's page is not parsed.
         if (
             response.status != 200
             or request.callback is NO_CALLBACK
+            or request.meta.get(PROBE)
             or not (content := _content_of(response))
         ):
             return response
