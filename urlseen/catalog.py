@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from urlseen.engine import Engine, create_filter
+from urlseen.engine import Engine, create_filter, recover_filter
 from urlseen.messages import DataLost, FilterFull, Unavailable, UnknownFilter, UrlseenError
 from urlseen.settings import Settings
 from urlseen.stores.base import Store, check_name
@@ -77,6 +77,12 @@ class Catalog:
             self.troubles.forget(name)
             if engine:
                 self._discard(engine)
+
+    def recover(self, name: str) -> None:
+        if engine := self.opened.get(name):
+            self._discard(engine)
+        recover_filter(self.store, check_name(name))
+        self.troubles.forget(name)
 
     def check_health(self) -> None:
         """Raise if the store is out of reach, takes no writes, or has lost data of a filter in use."""

@@ -19,6 +19,8 @@ COMMANDS = {
     "size": "stats",
     "loadtest": "loadtest",
     "queue": "queue",
+    "hosts": "hosts",
+    "filters": "filters",
     "snapshot": "snapshots",
     "verify": "snapshots",
     "restore": "snapshots",

@@ -51,12 +51,15 @@ class Quantity(click.ParamType):  # type: ignore[type-arg]
 class Duration(click.ParamType):  # type: ignore[type-arg]
     name = "duration"
 
+    def __init__(self, may_be_zero: bool = False) -> None:
+        self._may_be_zero = may_be_zero
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         try:
             seconds = parse_duration(str(value))
         except InvalidInput as error:
             self.fail(str(error), param, ctx)
-        if not seconds:
+        if not (seconds or self._may_be_zero):
             self.fail("a duration is longer than 0; leave the flag out for none", param, ctx)
         return seconds
 

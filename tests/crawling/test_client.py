@@ -2,6 +2,8 @@
 
 import asyncio
 import inspect
+import itertools
+import json
 import multiprocessing
 import subprocess
 import sys
@@ -332,9 +334,133 @@ async def main():
         print([claim.url async for claim in claims])
 
 asyncio.run(main())
+
+import urlseen.crawlee
+
+ours = {".".join(name.split(".")[:2]) for name, x in sys.modules.items() if x and name.startswith("urlseen")}
+print(*sorted(name.partition(".")[2] for name in ours if "." in name))
 """
 
 
 def test_the_clients_need_nothing_of_the_core_or_of_unix(server, name):
     ran = subprocess.run([sys.executable, "-c", WITHOUT_THE_CORE, server.url, name], capture_output=True)
-    assert ran.stdout.decode() == "1 False\n['https://example.org/']\n", ran.stderr.decode()
+    assert ran.stdout.decode().splitlines() == [
+        "1 False",
+        "['https://example.org/']",
+        "client crawlee errors limits matches messages",
+    ], ran.stderr.decode()
+
+
+async def test_a_reply_that_trickles_in_times_out(connect, host):
+    def trickle(request):
+        request.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 40\r\n\r\n")
+        for _ in range(38):
+            time.sleep(0.05)
+            request.wfile.write(b" ")
+        request.wfile.write(b"{}")
+        return Answer()
+
+    def until_closed(request):
+        request.wfile.write(b'HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{"seen":[false]}')
+        raise ConnectionAbortedError
+
+    site = host({"/check?filter=slow": trickle, "/check?filter=closing": until_closed})
+    with pytest.raises(urlseen.Unavailable, match="timed out"):
+        await result(connect(site.url, "slow", timeout_seconds=0.3, retry_seconds=0).check_many([A]))
+    assert await result(connect(site.url, "closing").check_many([A])) == [False]
+
+
+async def test_requests_shrink_to_a_proxys_limit(connect, host, server, name):
+    def relay(request):
+        if len(request.body) > 4000:
+            return Answer(413, "<h1>Too large</h1>")
+        status, answer, _ = server.request("POST", request.path, request.body, dict(request.headers))
+        return Answer(status, json.dumps(answer))
+
+    site = host({f"{route}?filter={name}": relay for route in ("/seen", "/exchange")})
+    client = connect(site.url)
+    assert await result(client.enqueue([*urls(500), "bad"], payloads=range(501))) == [False] * 500 + [None]
+    assert await result(client.seen_many(urls(600))) == [True] * 500 + [False] * 100
+    with pytest.raises(urlseen.TooLarge, match="client_max_body_size"):
+        await result(client.enqueue([A], payloads=["x" * 5000]))
+    queued = await result(connect().queue.entries())
+    assert {entry.url: entry.payload for entry in queued} == dict(zip(urls(500), range(500), strict=True))
+
+
+async def test_hosts(connect):
+    client = connect()
+    await result(client.enqueue([A, B, C], hosts=[None, None, "group.example"]))
+    assert (await result(client.hosts.set("*", delay_seconds=5))).max_claims == 1
+    paused = await result(client.hosts.set("EXAMPLE.org", paused=True))
+    assert (paused.host, paused.held, paused.delay_seconds, paused.own) == ("example.org", 2, 5, ["paused"])
+    assert [x.host for x in await result(client.hosts.list(sort="pending", limit=1))] == ["group.example"]
+    assert [x.host for x in await result(client.hosts.list(search=".org"))] == ["example.org"]
+    assert (await result(client.hosts.clear("example.org"))).pending == 2
+    for host, fields in [("..", {}), ("a/../b c", {}), ("*", {"delay": 1}), ("*", {"paused": float("inf")})]:
+        with pytest.raises(urlseen.InvalidInput):
+            await result(client.hosts.set(host, **fields))
+
+
+async def test_the_schedule_and_blocks(connect):
+    client = connect()
+    queue = client.queue
+    await result(client.enqueue([A, B, C], keys=[None, None, "c"], delay_seconds=[0, 0, 100]))
+    first, second = (await result(queue.claim())).claims
+    await result(queue.done([first.id], again_seconds=0.2, payloads=["etag"]))
+    await result(queue.done([second.id], changed=False))
+    (again,) = (await result(queue.claim(wait_seconds=10))).claims
+    assert (again.url, again.visit, again.attempt, again.payload) == (A, 2, 1, "etag")
+    await result(queue.release([again.id], host_delay_seconds=50))
+    assert 40 < (await result(queue.claim())).next_due_seconds <= 50
+    found = await result(queue.find([B, C, C], keys=[None, None, "c"]))
+    assert [entry and entry.state for entry in found] == ["scheduled", None, "pending"]
+
+    assert await result(queue.drop(prefix=A, block=True)) == 1
+    assert await result(queue.blocks()) == [urlseen.Block(prefix=A)]
+    assert await result(client.enqueue([A + "/more"])) == [None]
+    assert await result(queue.unblock(prefix=A)) == 1
+    assert await result(client.enqueue([A + "/more"])) == [False]
+
+
+async def test_concurrent_steps_share_an_exchange_and_a_bad_one_fails_alone(client, proxy, name):
+    client.create()
+    client.enqueue(urls(3))
+    async with AsyncClient(proxy.url, name) as shared:
+        one, two = await asyncio.gather(shared.queue.claim(1), shared.queue.claim(2))
+        assert [[x.url for x in answer.claims] for answer in (one, two)] == [urls(3)[:1], urls(3)[1:]]
+        answers = await asyncio.gather(
+            shared.enqueue([A, "bad"], priority=3),
+            shared.enqueue([A, B], payloads=[1, 2]),
+            shared.queue.done([one.claims[0].id, "unknown"]),
+            shared.queue.done([claim.id for claim in two.claims], again_seconds=100),
+        )
+        assert (answers, proxy.requests) == ([[False, None], [True, False], ["unknown"], []], 2)
+        bad, good = await asyncio.gather(
+            shared.enqueue([C + "/bad"], priority=2**40), shared.enqueue([C]), return_exceptions=True
+        )
+    assert isinstance(bad, urlseen.InvalidInput) and good == [False]
+    pending = {x.url: (x.priority, x.payload) for x in client.queue.entries(state="pending")}
+    assert pending == {A: (3, None), B: (0, 2), C: (0, None)}
+    assert client.stats().queue.scheduled == 2
+
+
+def test_loops_keep_a_hosts_delay_and_hold_no_idle_slot(client):
+    client.create()
+    client.hosts.set("*", delay_seconds=0.1)
+    client.enqueue([f"https://{host}.example/{n}" for host in "ab" for n in range(4)])
+    with client.claims(10) as claims:
+        for _ in claims:
+            assert client.stats().queue.claimed == 1
+            break
+    times = {"a.example": [], "b.example": []}
+
+    def work(_):
+        with client.claims() as claims:
+            for claim in claims:
+                times[claim.host].append(time.monotonic())
+
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(work, range(6)))
+    for fetches in times.values():
+        assert len(fetches) == 4
+        assert min(later - earlier for earlier, later in itertools.pairwise(fetches)) >= 0.1

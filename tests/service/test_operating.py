@@ -128,7 +128,7 @@ def test_the_worker_token_crawls_and_reads_and_does_nothing_else(serve):
         *("PUT /filters/{name}", "DELETE /filters/{name}", "POST /snapshots"),
         *("POST /forget", "POST /pages/forget", "POST /records/forget"),
         *("PUT /pages/settings", "PUT /records/settings", "POST /queue/drop", "POST /queue/retry"),
-        *("DELETE /queue/blocks", "PUT /hosts/{host}", "DELETE /hosts/{host}"),
+        *("DELETE /queue/blocks", "PUT /hosts/{host}", "DELETE /hosts/{host}", "POST /queue/recover"),
     }
     with Client(server.url, token="some") as client:
         assert client.enqueue(urls(1)) == [False]

@@ -12,7 +12,7 @@ from urlseen.messages import InvalidInput, ItemError, QueuedUrl, TooLarge
 
 # Well under the service's limit, so that one caller's batch does not keep the others waiting.
 URLS_PER_REQUEST = 10_000
-_ITEMS_PER_PAGE = 1000
+ITEMS_PER_PAGE = 1000
 
 
 class Rows:
@@ -116,7 +116,7 @@ def read_pages(
     """Return the items in `field` of a listing's pages: all of them, or the first `limit`."""
     found: list[Any] = []
     while limit is None or len(found) < limit:
-        size = _ITEMS_PER_PAGE if limit is None else min(limit - len(found), _ITEMS_PER_PAGE)
+        size = ITEMS_PER_PAGE if limit is None else min(limit - len(found), ITEMS_PER_PAGE)
         page = yield from service.call("GET", service.on_filter(route, limit=size, **query), kind)
         found += getattr(page, field)
         if page.next is None:

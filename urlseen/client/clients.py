@@ -4,8 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, Unpack
 from urllib.parse import quote
 
-import msgspec
-
 from urlseen.client.asynchronous import AsyncDriver
 from urlseen.client.batches import Rows, as_list, ask_many
 from urlseen.client.blocking import BlockingDriver
@@ -17,16 +15,12 @@ from urlseen.client.protocol import Plan, Service, encode, given
 from urlseen.client.queue import Queue
 from urlseen.client.similar import Pages, Records
 from urlseen.client.steps import DEFAULT_LEASE_SECONDS, Steps, to_enqueue
-from urlseen.messages import Exchanged, InvalidInput, Stats
+from urlseen.messages import Exchanged, Filters, InvalidInput, Stats, UnknownFilter
 
 if TYPE_CHECKING:
     from urlseen.settings import Options
 
 DEFAULT_SERVER = "http://127.0.0.1:8080"
-
-
-class _Filters(msgspec.Struct):
-    filters: list[Stats]
 
 
 class _Operations(Routes[Driver]):
@@ -145,12 +139,24 @@ class _Operations(Routes[Driver]):
     @operation
     def filters(self) -> Plan[list[Stats]]:
         """Return the stats of every filter on the server."""
-        return (yield from self._service.call("GET", "/filters", _Filters)).filters
+        return (yield from _Operations._survey.plan(self)).filters
+
+    @operation
+    def _survey(self) -> Plan[Filters]:
+        return self._service.call("GET", "/filters", Filters)
 
     @operation
     def create(self, /, **settings: Unpack["Options"]) -> Plan[Stats]:
         """Create the filter unless it exists, and return its stats. Other settings raise `Conflict`."""
         return self._service.call("PUT", self._own_path, Stats, encode(given(settings)))
+
+    @operation
+    def _ensure(self) -> Plan[Stats]:
+        """Create the filter only if it is missing, because a worker's token may not be allowed to."""
+        try:
+            return (yield from _Operations.stats.plan(self))
+        except UnknownFilter:
+            return (yield from _Operations.create.plan(self))
 
     @operation
     def delete(self) -> Plan[None]:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from urlseen.client import merging
-from urlseen.client.batches import Rows, as_list, ask_many, post_rows, read_pages
+from urlseen.client.batches import ITEMS_PER_PAGE, Rows, as_list, ask_many, post_rows, read_pages
 from urlseen.client.blocking import BlockingDriver
 from urlseen.client.leases import Leases
 from urlseen.client.operation import Driver, Routes, operation
@@ -157,6 +157,16 @@ class Queue(Routes[Driver]):
         """List the entries that match: all of them, or the first `limit`."""
         selection = {"state": state, "host": host, "prefix": prefix}
         return read_pages(self._service, "/queue", QueuePage, "entries", limit, **selection)
+
+    @operation
+    def _page(self, /, **query: str | None) -> Plan[QueuePage]:
+        return self._service.call(
+            "GET", self._service.on_filter("/queue", limit=ITEMS_PER_PAGE, **query), QueuePage
+        )
+
+    @operation
+    def _recover(self) -> Plan[object]:
+        return self._service.post("/queue/recover", {}, object)
 
     @operation
     def find(

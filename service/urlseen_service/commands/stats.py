@@ -8,19 +8,18 @@ import msgspec
 from tqdm import tqdm
 
 from urlseen.settings import Settings, show
-from urlseen_service import options
+from urlseen_service import options, targets
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @click.command()
-@options.store
-@options.name
+@targets.one_filter
 @_json
-def stats(store: str, name: str, as_json: bool) -> None:
+def stats(target: targets.Target, name: str, as_json: bool) -> None:
     """Show a filter's settings, fill, error rate and queue."""
-    with options.opened(store, name) as engine:
-        _print(msgspec.to_builtins(engine.stats()), as_json)
+    with target.open(name) as urls:
+        _print(msgspec.to_builtins(urls.stats()), as_json)
 
 
 @click.command()

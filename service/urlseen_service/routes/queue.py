@@ -1,5 +1,6 @@
 """Claims, and the operator's view of the queue."""
 
+import asyncio
 from typing import cast
 
 from urlseen.engine import Engine
@@ -16,6 +17,7 @@ from urlseen.messages import (
     Released,
     Retried,
     Selection,
+    Stats,
     ToClaim,
     ToDrop,
     ToExchange,
@@ -25,6 +27,7 @@ from urlseen.messages import (
     ToRelease,
 )
 from urlseen.queue import claims, listing
+from urlseen_service.routes.filters import Nothing
 from urlseen_service.routing import Call, Routes
 
 routes = Routes()
@@ -75,6 +78,13 @@ async def retry(call: Call, body: Selection) -> Retried:
 async def drop(call: Call, body: ToDrop) -> Dropped:
     """Take URLs off the queue unfetched. They stay seen. With `block`, keep more like them off it."""
     return Dropped(await call.run(lambda engine: engine.listing().drop(body)))
+
+
+@routes.add("POST", "/queue/recover")
+async def recover(call: Call, body: Nothing) -> Stats:
+    """Go on with what is left of a queue that was partly lost. The lost URLs stay seen."""
+    await asyncio.to_thread(call.service.catalog.recover, call.name)
+    return await call.run(Engine.stats)
 
 
 @routes.add("GET", "/queue/blocks")
