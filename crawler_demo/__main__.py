@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from crawler_demo import own_server, sample_site
+from crawler_demo import own_server, pace, sample_site
 from crawler_demo.report import Report
 from crawler_demo.settings import Settings
 from crawler_demo.supervisor import run_workers
@@ -80,6 +80,7 @@ def main(
                     client.delete()
             start_urls = start_urls or [stack.enter_context(sample_site.running())]
             client.create()
+            pace.start_slowly(client)
             _enqueue_start(client, start_urls)
             settings = Settings(
                 server,

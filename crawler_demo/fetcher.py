@@ -1,30 +1,37 @@
 """One polite, bounded fetch."""
 
 import asyncio
+import contextlib
 from dataclasses import dataclass
 from typing import Self
 
 import aiohttp
 from protego import Protego
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 from w3lib.encoding import html_to_unicode
 from yarl import URL
 
+from crawler_demo.pace import Pace
 from crawler_demo.settings import Settings
-from crawler_demo.urls import resolve
+from crawler_demo.urls import host_of, resolve
 
 USER_AGENT = "urlseen-demo"
 REDIRECTS = (301, 302, 303, 307, 308)
 TEMPORARY_REDIRECTS = (302, 303, 307)
 NO_SUCH_PAGE = (404, 410)
+BUSY = (429, 503)
+MAX_PAUSE_SECONDS = 3600
 HTML_TYPES = ("text/html", "application/xhtml+xml")
 # RFC 9309, section 2.5.
 MAX_ROBOTS_BYTES = 500 * 1024
 
 
 class FetchFailed(Exception):
-    def __init__(self, cause: str, *, may_pass: bool) -> None:
+    def __init__(self, cause: str, *, may_pass: bool, pause_seconds: float = 0) -> None:
         super().__init__(cause)
         self.may_pass = may_pass
+        self.pause_seconds = pause_seconds
 
 
 @dataclass(frozen=True)
@@ -35,8 +42,9 @@ class Fetched:
 
 
 class Fetcher:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, pace: Pace) -> None:
         self._settings = settings
+        self._pace = pace
         self._robots: dict[URL, asyncio.Task[Protego]] = {}
         self._session = aiohttp.ClientSession(
             headers={"User-Agent": USER_AGENT},
@@ -57,11 +65,8 @@ class Fetcher:
         try:
             # `encoded` sends the URL as it is spelt; aiohttp would otherwise rewrite its escapes.
             target = URL(url, encoded=True)
-            robots = await self._robots_of(target.origin())
-            if not robots.can_fetch(url, USER_AGENT):
+            if not (await self._robots_of(target.origin())).can_fetch(url, USER_AGENT):
                 return None
-            # All of a host's connections together keep to its delay.
-            await asyncio.sleep((robots.crawl_delay(USER_AGENT) or 0) * self._settings.per_host)
             async with self._session.get(target, allow_redirects=False) as response:
                 return await self._read(url, response)
         except TimeoutError:
@@ -74,7 +79,9 @@ class Fetcher:
         if status in REDIRECTS and "Location" in response.headers:
             return Fetched(status, redirect=resolve(url, response.headers["Location"]))
         if status >= 300 and status not in NO_SUCH_PAGE:
-            raise FetchFailed(f"HTTP status {status}", may_pass=_may_pass(status))
+            raise FetchFailed(
+                f"HTTP status {status}", may_pass=_may_pass(status), pause_seconds=_pause(response)
+            )
         if status in NO_SUCH_PAGE or response.content_type not in HTML_TYPES:
             return Fetched(status)
         body = await _read_at_most(response, self._settings.max_bytes + 1)
@@ -97,11 +104,21 @@ class Fetcher:
             if _may_pass(response.status):
                 raise FetchFailed(f"robots.txt has HTTP status {response.status}", may_pass=True)
             body = await _read_at_most(response, MAX_ROBOTS_BYTES) if response.ok else b""
-        return Protego.parse(body.decode("utf-8-sig", errors="replace"))
+        robots = Protego.parse(body.decode("utf-8-sig", errors="replace"))
+        await self._pace.adopt(host_of(str(origin)), robots.crawl_delay(USER_AGENT))
+        return robots
 
 
 def _may_pass(status: int) -> bool:
     return status >= 500 or status in (408, 429)
+
+
+def _pause(response: aiohttp.ClientResponse) -> float:
+    """Return the seconds for which a busy site asks to be left alone."""
+    if response.status in BUSY:
+        with contextlib.suppress(InvalidHeader, ValueError, OverflowError):
+            return min(Retry().parse_retry_after(response.headers.get("Retry-After", "")), MAX_PAUSE_SECONDS)
+    return 0
 
 
 async def _read_at_most(response: aiohttp.ClientResponse, size: int) -> bytes:

@@ -23,7 +23,7 @@ def run_workers(settings: Settings, report: Report) -> bool:
     def start(number: int) -> None:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
-        process = context.Process(target=work, args=(settings, number, theirs))
+        process = context.Process(target=work, args=(settings, theirs))
         process.start()
         theirs.close()
         workers[ours] = number, process

@@ -2,34 +2,34 @@
 
 import asyncio
 import contextlib
+import math
 import signal
-import zlib
-from collections import Counter
 from multiprocessing.connection import Connection
 
 import msgspec
 
 from crawler_demo.fetcher import TEMPORARY_REDIRECTS, Fetched, Fetcher, FetchFailed
+from crawler_demo.pace import Pace
 from crawler_demo.report import Visit
 from crawler_demo.settings import Settings
 from crawler_demo.urls import host_of, links_in, site_of
 from urlseen import AsyncClient, Claim, InvalidInput, UrlseenError
 
 MAX_REDIRECTS = 10
-POLL_SECONDS = 0.1
+MAX_FETCHES = 100
 RETRY_DELAY_SECONDS = 0.25
 # A crawl waits this long for a server that is down.
 OUTAGE_SECONDS = 600
 
 
-def work(settings: Settings, number: int, supervisor: Connection) -> None:
+def work(settings: Settings, supervisor: Connection) -> None:
     # Ctrl-C reaches every process; the supervisor alone acts on it, by closing its end of the pipe.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with contextlib.suppress(asyncio.CancelledError, ConnectionError):
-        asyncio.run(_work(settings, number, supervisor))
+        asyncio.run(_work(settings, supervisor))
 
 
-async def _work(settings: Settings, number: int, supervisor: Connection) -> None:
+async def _work(settings: Settings, supervisor: Connection) -> None:
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task
 
@@ -40,8 +40,9 @@ async def _work(settings: Settings, number: int, supervisor: Connection) -> None
     loop.add_reader(supervisor.fileno(), stop)
     client = AsyncClient(settings.server, settings.filter, token=settings.token, retry_seconds=OUTAGE_SECONDS)
     try:
-        async with client, Fetcher(settings) as fetcher:
-            await Worker(settings, number, client, fetcher, supervisor).run()
+        pace = Pace(client, settings.per_host)
+        async with client, Fetcher(settings, pace) as fetcher:
+            await Worker(settings, client, fetcher, pace, supervisor).run()
     except* UrlseenError as errors:
         supervisor.send(errors.exceptions[0])
     except* ConnectionError:
@@ -50,44 +51,25 @@ async def _work(settings: Settings, number: int, supervisor: Connection) -> None
 
 class Worker:
     def __init__(
-        self, settings: Settings, number: int, client: AsyncClient, fetcher: Fetcher, supervisor: Connection
+        self, settings: Settings, client: AsyncClient, fetcher: Fetcher, pace: Pace, supervisor: Connection
     ) -> None:
         self._settings = settings
-        self._number = number
         self._client = client
         self._fetcher = fetcher
+        self._pace = pace
         self._supervisor = supervisor
         self._sites = {site_of(url) for url in settings.start_urls}
-        hosts = {prefix + host for host, _ in self._sites for prefix in ("", "www.")}
-        self._free = Counter({host: self._share_of(host) for host in hosts})
-        self._has_room = asyncio.Event()
-
-    def _share_of(self, host: str) -> int:
-        """Deal a host's connections out to the workers like cards, so that the limit holds without locks."""
-        first = zlib.crc32(host.encode())
-        return sum(
-            (first + card) % self._settings.workers == self._number for card in range(self._settings.per_host)
-        )
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as visits:
-            while True:
-                self._has_room.clear()
-                rooms = [room for room in self._free.values() if room > 0]
-                answer = await self._client.queue.claim(
-                    min(sum(rooms), 100) or 1,
-                    lease_seconds=self._settings.lease_seconds,
-                    max_per_host=min(rooms, default=1),
-                    skip_hosts=[host for host, room in self._free.items() if room <= 0],
-                )
-                if not answer.unfinished:
-                    return
-                for claim in answer.claims:
-                    self._free[host_of(claim.url)] -= 1
-                    visits.create_task(self._handle(claim))
-                if not answer.claims:
-                    with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(self._has_room.wait(), POLL_SECONDS)
+        share = math.ceil(self._settings.per_host * len(self._sites) / self._settings.workers)
+        async with asyncio.TaskGroup() as loops:
+            for _ in range(min(share, MAX_FETCHES)):
+                loops.create_task(self._loop())
+
+    async def _loop(self) -> None:
+        async with self._client.claims(lease_seconds=self._settings.lease_seconds) as claims:
+            async for claim in claims:
+                await self._handle(claim)
 
     async def _handle(self, claim: Claim) -> None:
         try:
@@ -98,6 +80,7 @@ class Worker:
                 error=str(failure),
                 fail=not failure.may_pass,
                 delay_seconds=RETRY_DELAY_SECONDS * 2 ** min(claim.attempt, 10),
+                host_delay_seconds=failure.pause_seconds,
             )
         else:
             if self._settings.output:
@@ -106,8 +89,6 @@ class Worker:
                     output.write(msgspec.json.encode(visit) + b"\n")
             await self._client.queue.done([claim.id])
             self._supervisor.send(visit)
-        self._free[host_of(claim.url)] += 1
-        self._has_room.set()
 
     async def _visit(self, claim: Claim) -> Visit:
         if site_of(claim.url) not in self._sites:
@@ -133,7 +114,9 @@ class Worker:
         # A cookie gate, or a page's own other spelling, is seen already and must be followed all the same.
         key, *earlier_keys = await self._client.explain([target, *chain])
         must_follow = fetched.status in TEMPORARY_REDIRECTS or key in earlier_keys
-        if must_follow and host_of(target) == host_of(chain[-1]):
+        host = host_of(target)
+        # Any other fetch waits for its host's turn on the queue.
+        if must_follow and host == host_of(chain[-1]) and not await self._pace.has_delay(host):
             chain.append(target)
             return True
         await self._client.enqueue([target], payloads=[chain], force=must_follow)

@@ -1,5 +1,6 @@
 """The demo crawler, as real processes."""
 
+import itertools
 import json
 import os
 import re
@@ -77,6 +78,22 @@ def test_three_workers_fetch_each_page_once_within_the_host_limit(crawl, host):
     site = host(dict.fromkeys(pages, page))
     assert counts(output_of(crawl(site, "--per-host", 4)))["pages fetched"] == 100
     assert site.hits == dict.fromkeys(pages, 1)
+
+
+def test_crawl_delay_and_retry_after_hold_for_all_workers(crawl, host):
+    pages = tree(6) | {"/1": redirect(302, "/2?moved"), "/2?moved": links("/4", "/5")}
+    answers = iter([Answer(429, headers=[("Retry-After", "1")])])
+    times = []
+
+    def page(request):
+        times.append(time.monotonic())
+        return next(answers, pages[request.path])
+
+    site = host(dict.fromkeys(pages, page) | {"/robots.txt": Answer(body="User-agent: *\nCrawl-delay: 0.2")})
+    output_of(crawl(site))
+    pause, *gaps = (later - earlier for earlier, later in itertools.pairwise(times))
+    assert site.hits.keys() == pages.keys()
+    assert pause >= 1 and min(gaps) >= 0.2
 
 
 def test_a_hard_site(crawl, host, client, tmp_path):
