@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 C_SOURCES := $(wildcard bloom/*/*.[ch] urlseen/*/*.[ch])
-EXTRAS := scrapy,parquet,demo,plot
+EXTRAS := scrapy,crawlee,parquet,demo,plot
 SCRAPY_TESTS := $(patsubst %,tests/crawling/test_%.py,dupefilter payloads scheduler scrapy_hosts similar)
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
@@ -49,7 +49,7 @@ benchmarks: .venv/dev redis
 pins:
 	rm -rf .tools/pins
 	$(PYTHON) -m venv --upgrade-deps .tools/pins
-	.tools/pins/bin/pip install --quiet --editable '.[scrapy,parquet,demo,plot]' --group dev --group peers --group benchmarks
+	.tools/pins/bin/pip install --quiet --editable '.[$(EXTRAS)]' --group dev --group peers --group benchmarks
 	(head -n 1 constraints.txt; .tools/pins/bin/pip freeze --exclude-editable) > .tools/pins/constraints.txt
 	mv .tools/pins/constraints.txt constraints.txt
 
@@ -73,5 +73,5 @@ redis6:
 
 .venv/dev: .venv/product
 	$(INSTALL) 'pip>=25.1'  # for --group
-	$(INSTALL) --editable '.[scrapy,parquet,demo,plot]' --group dev
+	$(INSTALL) --editable '.[$(EXTRAS)]' --group dev
 	touch $@

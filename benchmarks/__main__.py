@@ -30,6 +30,7 @@ PARTS = {
     "crawling.workers": "crawling.faults.three_workers",
     "crawling.time": "crawling.wall_time.on_loopback",
     "crawling.time-2ms": "crawling.wall_time.with_latency",
+    "crawling.crawlee": "crawling.crawlee_queue.main",
     "crawling.calls": "crawling.calls.single_calls",
     "crawling.client-cpu": "crawling.calls.processor_time",
     "operating.kills": "operating.kills.main",

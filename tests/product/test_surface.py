@@ -19,7 +19,7 @@ from urlseen_service.app import all_routes
 from urlseen_service.cli import main
 
 LISTED = Path(__file__).parent.parent / "surface.txt"
-MODULES = ["urlseen", "urlseen.pages", "urlseen.records", "urlseen.scrapy"]
+MODULES = ["urlseen", "urlseen.pages", "urlseen.records", "urlseen.scrapy", "urlseen.crawlee"]
 
 
 def arguments(function):
@@ -60,6 +60,8 @@ def python():
             # Scrapy calls its components, so their names are all that a project relies on.
             if module.__name__ == "urlseen.scrapy":
                 yield path
+            elif module.__name__ == "urlseen.crawlee":
+                yield path + arguments(thing)
             elif inspect.isclass(thing):
                 yield from members(path, thing)
             else:
