@@ -73,6 +73,7 @@ class Catalog:
         except UnknownFilter:
             if name not in self.names():  # Else the store has lost it, and this is the way on.
                 raise
+            self.store.mark_deleted(name)
         finally:
             self.troubles.forget(name)
             if engine:

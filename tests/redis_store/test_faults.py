@@ -86,10 +86,21 @@ def test_a_running_server_notices_lost_data_and_says_how_to_go_on(redis, serve, 
         assert "urlseen restore" in error["message"]
     assert server.request("GET", "/readyz")[0] == 503
     assert server.get("/healthz")
-    server.request("DELETE", "/filters/default")
+    server.call("DELETE", "/filters/default")
     server.call("PUT", "/filters/default")
     assert server.post("/seen", {"urls": urls(2)}) == {"seen": [False, False]}
     assert server.get("/readyz")
+
+
+def test_after_an_empty_restart_deleting_the_filter_on_one_server_frees_them_all(redis, serve):
+    first, second = (serve("--store", redis.url, "--capacity", 100) for _ in range(2))
+    redis.kill()
+    redis.start()
+    assert failure(first)["code"] == "data_lost"
+    second.call("DELETE", "/filters/default")
+    assert first.get("/readyz")
+    second.call("PUT", "/filters/default")
+    assert first.post("/seen", {"urls": urls(2)}) == {"seen": [False, False]}
 
 
 def test_an_evicted_queue_is_noticed_and_can_be_recovered(redis):

@@ -46,16 +46,20 @@ def use_everything(address, folder):
         assert seen.enqueue(urls(60)) == [False] * 60
         assert seen.forget(urls(1)[0])
         first, second, third = seen.queue.claim(3).claims
-        seen.queue.done([first.id])
+        seen.hosts.set("*", delay_seconds=1, budget=99)
+        assert [host.claimed for host in seen.hosts.list(sort="pending")] == [3]
+        seen.queue.done([first.id], again_seconds=60)
         seen.queue.release([second.id], fail=True)
         seen.queue.extend([third.id])
         assert seen.queue.retry() == 1
         assert not seen.pages.seen("a", prose(1))
         assert seen.pages.seen("b", prose(1))
+        assert not seen.records.seen("a", {"name": "Ada"})
+        assert seen.stats().queue.scheduled == 1
     for command in ("snapshot", folder / "saved"), ("restore", folder / "saved", "--replace"):
         assert (result := run(*command, "--store", address)).returncode == 0, result.stderr
     with Filter(address) as seen:
-        assert seen.queue.drop(host="example.org") == 59
+        assert seen.queue.drop(host="example.org", block=True) == 60
 
 
 def test_the_documented_acl_is_enough_for_one_redis(serve, tmp_path):
@@ -166,6 +170,14 @@ def test_after_a_failover_behind_one_name_everything_writes_to_the_new_primary()
         with Filter(new.url) as seen:
             assert seen.check(urls(1, 3)[0])
             assert seen.pages.check("copy", prose(3))
+
+
+def test_the_documented_acl_is_enough_to_wait_for_a_replica():
+    with Replicated() as group:
+        add_user(group.primary)
+        with Filter(f"{as_user(group.primary.url)}?wait_replicas=1", capacity=9) as seen:
+            in_the_end(lambda: seen.enqueue(urls(1)))
+        assert group.primary.client.acl_log() == []
 
 
 def test_an_enqueue_waits_for_a_replica_even_if_its_url_is_seen():

@@ -44,9 +44,13 @@ def let_more_through(sent):
     wait_until(lambda: len(sent) >= before + 120)
 
 
-def migrate_a_slot(cluster, source, target):
-    """Move the slot of one of the source's shards, a key at a time."""
-    slot = key_slot(source.client.keys("*:bits:*")[0])
+def holder(nodes, pattern):
+    return next(node for node in nodes if node.client.keys(pattern))
+
+
+def migrate_a_slot(cluster, source, target, pattern="*:bits:*"):
+    """Move the slot of one of the source's keys, a key at a time."""
+    slot = key_slot(source.client.keys(pattern)[0])
     target.client.execute_command("CLUSTER SETSLOT", slot, "IMPORTING", source.id)
     source.client.execute_command("CLUSTER SETSLOT", slot, "MIGRATING", target.id)
     while keys := source.client.execute_command("CLUSTER GETKEYSINSLOT", slot, 1):
@@ -59,6 +63,10 @@ def migrate_a_slot(cluster, source, target):
 def cut_off_replica(primary, replica):
     replica.client.config_set("masterauth", "wrong")
     primary.client.client_kill_filter(_type="replica")
+
+
+def catch_up(primary):
+    wait_until(lambda: primary.client.pipeline(False).publish("beat", "").wait(1, 100).execute()[1])
 
 
 def enqueue_through_a_failover(holds_manifest):

@@ -2,12 +2,13 @@
 
 import time
 
-from tests.support.cluster_faults import cut_off_replica, enqueueing, let_more_through
+from tests.support.cluster_faults import cut_off_replica, enqueueing, holder, let_more_through
 from tests.support.processes import wait_until
 from tests.support.redis_servers import Cluster, Sentinels
 from urlseen import Filter
 
 LAG_SECONDS = 0.5
+_SETTINGS = {"capacity": 100_000, "error_rate": 1e-12}
 
 
 def lost_by_sentinels(option):
@@ -17,8 +18,11 @@ def lost_by_sentinels(option):
 
 
 def lost_by_a_cluster(option):
+    """The same, where the primary that fails holds the queue's home."""
     with Cluster(replicas=True, node_timeout_ms=1500) as cluster:
-        primary, replica = cluster.primaries[0], cluster.replicas[0]
+        Filter(cluster.url, **_SETTINGS).close()
+        primary = holder(cluster.primaries, "*:queue")
+        replica = cluster.replicas[cluster.primaries.index(primary)]
 
         def give_it_a_replica():
             wait_until(lambda: replica.client.info()["role"] == "master")
@@ -28,7 +32,7 @@ def lost_by_a_cluster(option):
 
 
 def _lost(address, primary, replicas, repair):
-    with Filter(address, capacity=100_000, error_rate=1e-12) as seen:
+    with Filter(address, **_SETTINGS) as seen:
         with enqueueing(seen) as acknowledged:
             let_more_through(acknowledged)
             for replica in replicas:

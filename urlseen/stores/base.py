@@ -119,6 +119,9 @@ class Store(ABC):
         if uid := self._unpublish(name):
             self._purge(name, uid)
 
+    def mark_deleted(self, name: str) -> None:  # noqa: B027  # most stores keep no such mark
+        """Let the other servers know that a filter which the store has lost is given up."""
+
     def remains(self, name: str) -> str | None:
         """Return the uid of a queue whose filter has vanished without being deleted."""
         return None

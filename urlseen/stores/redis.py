@@ -97,6 +97,10 @@ class RedisStore(Store):
         uids = self._wire.run(Meta(self._prefix, name).read_uid() for name in names)
         return [name for name, uid in zip(names, uids, strict=True) if uid]
 
+    def mark_deleted(self, name: str) -> None:
+        if uid := self._unpublish(name):
+            self._purge(name, uid)
+
     def warnings(self) -> list[str]:
         return self._wire.warnings()
 
