@@ -40,6 +40,17 @@ def test_the_alert_rules_and_the_manual_name_the_metrics_that_exist(metrics):
     assert documented == {re.sub(r"(?<=_seconds)_(bucket|count|sum)", "", x) for x in samples(metrics)}
 
 
+def test_done_held_and_scheduled_urls_are_counted(serve):
+    server = serve("--capacity", 100)
+    server.call("PUT", "/hosts/example.org", {"budget": 3})
+    server.post("/seen", {"urls": urls(7), "enqueue": True})
+    ids = [claim["id"] for claim in server.post("/claim")["claims"]]
+    server.post("/done", {"ids": ids, "again_seconds": [60, 60, None]})
+    found = samples(server.get("/metrics"))
+    names = ("done_total", "scheduled", "held", "pending", "oldest_seconds")
+    assert [found[f"urlseen_queue_{name}"] for name in names] == [3, 2, 4, 0, 0]
+
+
 def test_promtool_objects_only_to_the_old_name(metrics):
     complaints = promtool("check", "metrics", input=metrics).stderr.splitlines()
     assert [line.split()[0] for line in complaints] == ["urlseen_count"]

@@ -58,13 +58,13 @@ def test_the_page_shows_filters_traffic_and_keys_as_text(serve, page):
     expect(card.locator("[data-show=fill]")).to_have_text("250 URLs, 25%")
     expect(card.locator("[data-show=pending]")).to_have_text("250")
     expect(card.locator("[data-show=error]")).to_contain_text("1.0e-6 promised")
-    expect(page.locator("#chart-top")).to_have_text("10")
+    expect(page.locator("#chart-top")).to_have_text("1")
 
     card.locator("[data-show=settings]").select_text()
     server.post("/seen", {"urls": urls(500)})
     server.call("PUT", f"/filters/{LONGEST_NAME}", {"capacity": 100, "grow": False})
     server.post(f"/seen?filter={LONGEST_NAME}", {"urls": urls(95)})
-    expect(page.locator("#chart-top")).not_to_have_text("10")
+    expect(page.locator("#chart-top")).not_to_have_text("1")
     expect(page.locator(f"#filters [data-key={LONGEST_NAME}]")).to_contain_text("Nearly full")
     assert page.evaluate("String(getSelection())") == "none rules · grows when full"
 
@@ -78,6 +78,77 @@ def test_the_page_shows_filters_traffic_and_keys_as_text(serve, page):
     page.select_option("#filter", LONGEST_NAME)
     expect(page.locator("#answer")).to_have_text("")
     assert all(url.startswith(server.url) for url in requested)
+
+
+def test_hosts_are_sorted_and_searched_and_a_trap_and_a_refusal_stand_out(serve, page):
+    server = serve("--capacity", 10_000)
+    server.post("/seen", {"urls": urls(6, host="walled.example"), "enqueue": True})
+    ids = [claim["id"] for claim in server.post("/claim")["claims"]]
+    server.post("/release", {"ids": ids, "error": f"429 {MARKUP}", "fail": True, "host_delay_seconds": 7200})
+    usual = [url for n in range(30) for url in urls(10 + n, host=f"site{n:02}.example")]
+    server.post("/seen", {"urls": usual + urls(2000, host="trap.example"), "enqueue": True})
+    server.call("PUT", "/hosts/site00.example", {"budget": 0})
+    page.goto(server.url)
+    rows, suspects = page.locator("#hosts tr"), page.locator("#suspects li")
+    expect(suspects).to_contain_text(["May be a trap trap.example", "May be blocking us walled.example"])
+    expect(suspects).to_have_count(2)
+    expect(rows).to_have_count(25)
+    expect(rows.first.locator("[data-show=pending]")).to_have_text("2,000")
+    page.click("#more-hosts")
+    expect(rows).to_have_count(32)
+
+    page.click("[data-sort=failed]")
+    expect(rows.first).to_contain_text("walled.example May be blocking us")
+    expect(rows.first.locator("td")).to_have_text([*"00000", "6", f"429 {MARKUP}", "paused, resumes in 2 h"])
+    assert page.locator("img").count() == 0
+    assert_readable(page)
+    page.fill("#host-search", "SITE00")
+    expect(rows.locator("td")).to_have_text([*"000", "10", *"00", "", "over budget"])
+    expect(suspects).to_have_count(2)
+    page.fill("#host-search", "nowhere")
+    expect(page.locator("#hosts-note")).to_have_text("No host has that in its name.")
+
+    server.call("PUT", "/filters/empty", {"capacity": 10})
+    page.fill("#host-search", "")
+    page.select_option("#filter", "empty")
+    expect(page.locator("#hosts-note")).to_contain_text("No host yet")
+    expect(suspects).to_have_count(0)
+
+
+def test_the_page_asks_for_one_list_of_hosts_at_a_time(serve, page):
+    server, unanswered = serve("--capacity", 10), []
+    server.post("/seen", {"urls": urls(1), "enqueue": True})
+    page.route("**/hosts?*", lambda route: unanswered.append(route))
+    with page.expect_request("**/hosts?*"):
+        page.goto(server.url)
+    page.locator("#host-search").press_sequentially("org", delay=300)
+    expect(page.locator("#hosts-note")).to_have_text("Reading the hosts…")
+    assert len(unanswered) == 1
+    with page.expect_request("**/hosts?*search=org"):
+        unanswered[0].continue_()
+
+
+def test_a_url_is_followed_through_the_queue_and_finished_pages_are_charted(serve, page):
+    server = serve("--capacity", 100, "--no-grow", "--expire-after", "1h")
+    [url] = urls(1)
+    page.goto(server.url)
+    card = page.locator("#filters [data-key=default]")
+    expect(card).to_be_visible()
+
+    def expect_standing(text):
+        submit(page, "#url", url)
+        expect(page.locator("#queued")).to_contain_text(text)
+
+    expect_standing("Not on the queue.")
+    server.post("/seen", {"urls": urls(5), "enqueue": True})
+    expect_standing("On the queue: pending")
+    expect(card.locator("[data-show=fill]")).to_have_text("5 URLs, 5%")
+    ids = [claim["id"] for claim in server.post("/claim", {"lease_seconds": 7200})["claims"]]
+    expect_standing("claimed · its lease ends in 2 h · 1 attempt")
+    server.post("/done", {"ids": ids, "again_seconds": 2 * 86400})
+    expect_standing("scheduled · due in 2 d · visit 2")
+    expect(card.locator("dd")).to_have_text([*"005050", "–"])
+    expect(page.locator("#done-chart-top")).not_to_have_text("1")
 
 
 def test_signing_in_with_a_wrong_a_right_and_a_changed_token(serve, page):

@@ -22,7 +22,7 @@ class Chart {
   }
 
   draw(now) {
-    const peak = Math.max(10, ...this.points.flatMap((point) => this.lines.map((line) => point[line])));
+    const peak = Math.max(1, ...this.points.flatMap((point) => this.lines.map((line) => point[line])));
     const step = 10 ** Math.floor(Math.log10(peak));
     const top = Math.ceil(peak / step) * step;
     write(byId(`${this.id}-top`), number(top));

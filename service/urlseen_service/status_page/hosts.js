@@ -5,7 +5,10 @@ const MOST_SUSPECTS = 5;
 const TRAP_BACKLOG = 500;
 const TRAP_FACTOR = 10;
 const REFUSAL = /\b(401|403|429|503)\b|forbidden|too many requests/i;
-const hostView = { sort: "pending", limit: HOSTS_AT_FIRST, asked: 0, timer: 0 };
+const SCAN_GIVE_UP_MS = 300000;
+const hostView = { sort: "pending", limit: HOSTS_AT_FIRST, changes: 0, timer: 0, isReading: false };
+// The hosts with the most of each count, whatever the table shows.
+const leaders = { pending: [], failed: [] };
 const backlog = (host) => host.pending + host.held;
 
 // A trap has far more waiting than the other large hosts have, and than it has had finished.
@@ -32,7 +35,8 @@ function nextFetch(host) {
   return host.next_claim_seconds === null ? "when a claim ends" : wait(host.next_claim_seconds);
 }
 
-function showHosts(page, largest, failing) {
+function showHosts(page) {
+  const { pending: largest, failed: failing } = leaders;
   const hostOf = (host) => host.host;
   const most = Math.max(...largest.map((host) => host.pending));
   showEach(byId("hosts"), "host-row", page.hosts, hostOf, (row, host) => {
@@ -56,29 +60,40 @@ function showHosts(page, largest, failing) {
   byId("more-hosts").hidden = page.next === null || hostView.limit >= MOST_HOSTS;
 }
 
-async function refreshHosts() {
-  clearTimeout(hostView.timer);
-  const [turn, started] = [++hostView.asked, performance.now()];
-  const [filter, search] = [byId("filter").value, byId("host-search").value.trim()];
-  const list = (query) => ask("hosts", { filter, limit: HOSTS_AT_FIRST, ...query });
-  let answers = [{ hosts: [], next: null }, [], []];
-  let note = search ? "No host has that in its name." : "No host yet. Hosts appear as URLs are enqueued.";
-  try {
-    if (filter && !byId("figures").hidden) {
-      const { sort, limit } = hostView;
-      const page = await list({ sort, limit, search });
-      const top = async (count) => (sort === count && !search ? page : await list({ sort: count })).hosts;
-      answers = [page, (await top("pending")).slice(0, HOSTS_AT_FIRST), await top("failed")];
-    }
-  } catch (error) {
-    [answers, note] = [null, `These hosts are out of date. ${error.message}`];
+async function readHosts(isWanted) {
+  const [filter, search, { sort, limit }] = [byId("filter").value, byId("host-search").value.trim(), hostView];
+  const list = (query) => ask("hosts", { filter, limit: HOSTS_AT_FIRST, ...query }, undefined, SCAN_GIVE_UP_MS);
+  const page = await list({ sort, limit, search });
+  if (!isWanted()) return;
+  showHosts(page);
+  const none = search ? "No host has that in its name." : "No host yet. Hosts appear as URLs are enqueued.";
+  write(byId("hosts-note"), page.hosts.length ? "" : none);
+  for (const count of Object.keys(leaders)) {
+    const { hosts } = sort === count && !search ? page : await list({ sort: count });
+    if (!isWanted()) return;
+    leaders[count] = hosts.slice(0, HOSTS_AT_FIRST);
+    showHosts(page);
   }
-  if (turn !== hostView.asked) return;
-  if (answers) showHosts(...answers);
-  write(byId("hosts-note"), answers?.[0].hosts.length ? "" : note);
-  // Sorting very many hosts is work for the server, which an open page must not keep busy.
-  const rest = answers ? Math.max(2000, 10 * (performance.now() - started)) : 2000;
-  hostView.timer = setTimeout(refreshHosts, Math.min(rest, 60000));
+}
+
+// To sort or search, the server reads every host. So ask one thing at a time, and rest far longer than it took.
+async function refreshHosts() {
+  if (hostView.isReading) return;
+  const [changes, started] = [hostView.changes, performance.now()];
+  const isWanted = () => changes === hostView.changes;
+  hostView.isReading = true;
+  try {
+    if (byId("filter").value && !byId("figures").hidden && !document.hidden) await readHosts(isWanted);
+  } catch (error) {
+    write(byId("hosts-note"), `These hosts are out of date. ${error.message}`);
+  }
+  hostView.isReading = false;
+  refreshHostsIn(isWanted() ? Math.max(2000, 10 * (performance.now() - started)) : 0);
+}
+
+function refreshHostsIn(milliseconds) {
+  clearTimeout(hostView.timer);
+  hostView.timer = setTimeout(refreshHosts, milliseconds);
 }
 
 function viewHosts(changes) {
@@ -87,10 +102,9 @@ function viewHosts(changes) {
     const order = hostView.sort === "host" ? "ascending" : "descending";
     button.parentElement.setAttribute("aria-sort", button.dataset.sort === hostView.sort ? order : "none");
   }
-  // A short wait, so that typing a name asks once. An answer that is on its way is for the old view.
-  hostView.asked++;
-  clearTimeout(hostView.timer);
-  hostView.timer = setTimeout(refreshHosts, 150);
+  hostView.changes++;
+  write(byId("hosts-note"), byId("filter").value && "Reading the hosts…");
+  refreshHostsIn(150); // So that typing a name asks once.
 }
 
 for (const button of document.querySelectorAll("[data-sort]")) {
@@ -99,6 +113,7 @@ for (const button of document.querySelectorAll("[data-sort]")) {
 byId("more-hosts").addEventListener("click", () => viewHosts({ limit: Math.min(hostView.limit * 4, MOST_HOSTS) }));
 byId("host-search").addEventListener("input", () => viewHosts());
 byId("filter").addEventListener("change", () => {
-  showHosts({ hosts: [], next: null }, [], []);
+  Object.assign(leaders, { pending: [], failed: [] });
+  showHosts({ hosts: [], next: null });
   viewHosts();
 });

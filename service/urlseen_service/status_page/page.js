@@ -34,6 +34,8 @@ async function refresh(turn) {
     byId("sign-in").hidden = true;
     showFilters(found);
     showCharts(found.filters, metrics);
+    // The hosts' rest may have grown long while the server hung.
+    if (document.body.classList.contains("stale")) refreshHostsIn(0);
     refreshedAt = new Date();
     showTrouble("");
   } catch (error) {

@@ -15,7 +15,7 @@ function keepToken(value) {
 
 class WrongToken extends Error {}
 
-async function askText(path, query = {}, body = undefined) {
+async function askText(path, query = {}, body = undefined, giveUpMs = GIVE_UP_MS) {
   const headers = { "X-Requested-With": "fetch", "Content-Type": "application/json" };
   // A header is sent as bytes, one for each character.
   if (token) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
@@ -24,7 +24,7 @@ async function askText(path, query = {}, body = undefined) {
   const options = { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), cache: "no-store" };
   let reply, text;
   try {
-    reply = await fetch(address, { ...options, signal: AbortSignal.timeout(GIVE_UP_MS) });
+    reply = await fetch(address, { ...options, signal: AbortSignal.timeout(giveUpMs) });
     text = await reply.text();
   } catch {
     throw new Error("The server is not answering.");
