@@ -6,7 +6,7 @@ EXTRAS := scrapy,crawlee,parquet,demo,plot
 SCRAPY_TESTS := $(patsubst %,tests/crawling/test_%.py,dupefilter payloads scheduler scrapy_hosts similar)
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: run demo test test-peers test-lowest lint benchmarks pins redis redis6
+.PHONY: run demo test test-model test-peers test-lowest lint benchmarks pins redis redis6
 
 run: .venv/product
 	exec $(BIN)/urlseen serve $(FLAGS)
@@ -16,6 +16,10 @@ demo: .venv/product
 
 test: .venv/dev redis
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m 'not peers' $(FLAGS)
+
+# Many more generated crawls than in `make test`. Another SEED gives other ones.
+test-model: .venv/dev redis
+	MODEL_ROUNDS=$(or $(ROUNDS),30) MODEL_SEED=$(or $(SEED),1) $(BIN)/pytest --numprocesses auto --maxprocesses 4 tests/model $(FLAGS)
 
 test-peers: .venv/dev redis redis6 .tools/scrapy-oldest .tools/scrapy-refused
 	$(INSTALL) --group peers

@@ -140,7 +140,7 @@ class HostRecord(Struct, array_like=True, gc=False):
 
     def is_blank(self, now: float) -> bool:
         has_settings = self.own or self.suggested or self.paused_until > now
-        return not (self.done or any(self.counts) or self.rests or has_settings)
+        return not (self.done or any(self.counts) or self.rests or self.last_error or has_settings)
 
 
 class Hosts(ABC):

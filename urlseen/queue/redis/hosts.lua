@@ -97,6 +97,6 @@ end
 
 local function is_blank(host)
   local has_settings = next(host[OWN]) or next(host[SUGGESTED]) or host[PAUSED_UNTIL] > now
-  return not (host[DONE] > 0 or max(unpack(host[COUNTS])) > 0 or host[RESTS][1] or has_settings)
+  return not (host[DONE] > 0 or max(unpack(host[COUNTS])) > 0 or host[RESTS][1] or host[LAST_ERROR] ~= '' or has_settings)
 end
 

@@ -76,6 +76,7 @@ local function settle(settlement, n, max_attempts)
     enter(entry, host, PENDING)
   else
     delete(entry)
+    if host[DONE] == 0 and max(unpack(host[COUNTS])) == 0 then host[LAST_ERROR] = '' end
   end
   return true
 end

@@ -12,10 +12,12 @@ from pathlib import Path
 import msgspec
 
 from urlseen.messages import DataLost, Unavailable
-from urlseen.queue.entries import SLICE
+from urlseen.queue.entries import SLICE, key_of
 from urlseen.queue.sqlite.step import Step
 from urlseen.queue.version1 import OldEntry
 from urlseen.sqlite_file import SqliteFile
+from urlseen_bloom.flags import only
+from urlseen_bloom.kernel import DIGEST_BYTES
 from urlseen_bloom.local import LocalBits
 
 FORMAT_VERSION = 2
@@ -81,8 +83,13 @@ class Database:
         return serial
 
     def last_batch(self) -> bytes:
+        """Return the digests of the last batch, but for finished ones: those may have expired since."""
         with self.reading() as step:
-            return bytes(step.tables.run("SELECT digests FROM last_batch").fetchone()[0])
+            digests = bytes(step.tables.run("SELECT digests FROM last_batch").fetchone()[0])
+            count = len(digests) // DIGEST_BYTES
+            newest = step.tables.run("SELECT key FROM queue ORDER BY number DESC LIMIT ?", (count + SLICE,))
+            queued = {key for (key,) in newest}
+        return only(digests, bytes(key_of(digests, index) in queued for index in range(count)))
 
     def vacuum(self, pages: int) -> bool:
         """Give so many free pages back to the system, if it has more. A few are about to be used again."""

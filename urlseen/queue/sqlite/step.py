@@ -204,6 +204,8 @@ class Step:
             self._move(entry, host, PENDING)
         else:
             self._delete(entry, host)
+            if not (host.done or any(host.counts)):  # So that the hosts of a dropped trap leave no record.
+                host.last_error = ""
         return True
 
     def _finish(

@@ -1,0 +1,119 @@
+"""Chosen calls, stopped at each of their points in turn."""
+
+import itertools
+
+import pytest
+
+from tests.model.calls import Check, Claim, Done, Drop, Forget, Grow, Maintain, Record, Release, SetHost
+from tests.model.crawl import At, Crawl
+from tests.model.points import SENDING
+from tests.model.test_sequences import POINTS, ROUNDS, STEP_POINTS
+
+PAGE, ONE, TWO, THREE = (f"https://{host}.example/{n}" for n, host in enumerate("aabc"))
+NO_RELAY = "before entries.relay"
+
+
+def record(crawl, *urls, force=False, **fields):
+    return Record([crawl.link(url, force=force) for url in urls], **fields)
+
+
+def claim_ids(crawl, **fields):
+    return [claim.id for claim in crawl.call(Claim(**fields))[1].claims]
+
+
+def an_enqueue_dies_as_the_filter_grows(crawl, at):
+    crawl.call(record(crawl, PAGE, f"{PAGE}a", f"{PAGE}b"))
+    crawl.crash(call := record(crawl, ONE, TWO, PAGE, request="r"), at)
+    crawl.call(Claim())
+    assert crawl.call(crawl.retry_of(call)) == [False, False, True]
+    assert len(crawl.model.entries) == 5
+
+
+def a_forced_enqueue_dies(crawl, at):
+    crawl.call(record(crawl, ONE, enqueue=False))
+    crawl.crash(call := record(crawl, ONE, TWO, force=True, request="r"), at)
+    crawl.call(crawl.retry_of(call))
+    assert sorted(x.url for x in crawl.model.entries) == [ONE, TWO]
+
+
+def a_retry_overtakes_its_request(crawl, at):
+    call = record(crawl, ONE, TWO, request="r")
+    crawl.overtake(call, at, [crawl.retry_of(call)])
+
+
+def growth_overtakes_a_record(crawl, at):
+    crawl.call(record(crawl, PAGE))
+    crawl.overtake(record(crawl, ONE, TWO), at, [Grow("filler"), record(crawl, TWO, THREE)])
+
+
+def two_records_both_make_the_filter_grow(crawl, at):
+    crawl.call(record(crawl, PAGE, f"{PAGE}a", f"{PAGE}b", enqueue=False))
+    crawl.overtake(record(crawl, ONE, TWO, enqueue=False), at, [record(crawl, TWO, THREE, enqueue=False)])
+
+
+def a_worker_finishes_a_page_during_a_claim(crawl, at):
+    crawl.call(record(crawl, PAGE))
+    crawl.overtake(Claim(), at, [record(crawl, ONE, TWO), Done(claim_ids(crawl))])
+
+
+def another_claim_finds_what_a_dead_enqueue_left(crawl, at):
+    crawl.crash(record(crawl, ONE), At(NO_RELAY))
+    crawl.overtake(Claim(), at, [Claim()])
+
+
+SCENES = [
+    an_enqueue_dies_as_the_filter_grows,
+    a_forced_enqueue_dies,
+    a_retry_overtakes_its_request,
+    growth_overtakes_a_record,
+    two_records_both_make_the_filter_grow,
+    a_worker_finishes_a_page_during_a_claim,
+    another_claim_finds_what_a_dead_enqueue_left,
+]
+
+
+@pytest.mark.parametrize("kind", ["folder", "redis", "cluster"])
+@pytest.mark.parametrize("scene", SCENES)
+def test_at_each_point(scene, kind, new_store):
+    is_sampled = kind == "cluster" and ROUNDS == 1 and "claim" not in scene.__name__
+    for later in itertools.count(step=12 if is_sampled else 1):
+        with Crawl(new_store(kind)) as crawl:
+            at = At(later=later, once_a_trip=True)
+            try:
+                scene(crawl, at)
+                crawl.call(Check(sorted(crawl.urls)))
+            except BaseException as error:
+                error.add_note(str(at))
+                raise
+        if not at.reached:
+            assert later or kind == "folder"  # Its lock lets nobody overtake a record.
+            return
+
+
+def test_the_named_points_exist(new_store):
+    reached = set()
+    with Crawl(new_store("redis"), removable=True) as crawl, crawl.points.listening(reached.add):
+        crawl.call(record(crawl, *(f"{ONE}{n}" for n in range(5)), request="r"))
+        for call in (Forget([ONE]), SetHost("*"), Drop(host="a.example", block=True)):
+            crawl.call(call)
+    assert reached >= {*STEP_POINTS, *itertools.chain(*POINTS.values()), SENDING}
+
+
+def test_a_finished_url_of_a_dead_enqueue_expires_in_time(store):
+    with Crawl(store, expire_after=100) as crawl:
+        crawl.crash(record(crawl, ONE), At("after bits.insert"))
+        crawl.call(Done(claim_ids(crawl)))
+        crawl.wait(200)
+        crawl.call(Maintain())
+        assert crawl.call(record(crawl, ONE)) == [False]
+
+
+def test_a_snapshot_keeps_the_last_error_of_a_host_that_has_only_failed(store):
+    with Crawl(store) as crawl:
+        crawl.call(record(crawl, ONE))
+        crawl.call(Release(claim_ids(crawl), error="no such host", fail=True))
+        crawl.snapshot()
+        crawl.restore()
+        assert crawl.workers[0].hosts.get("a.example").last_error == "no such host"
+        crawl.call(Drop(state="failed"))
+        assert crawl.workers[0].hosts.list() == []
