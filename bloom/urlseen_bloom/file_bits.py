@@ -221,6 +221,7 @@ class FileBits(LocalBits):
                 if not self._punch(start, size):
                     self._write_zeros(start, size)
                 self._reserve_disk(start, size)
+                sync_file(self._descriptor)  # Or a power cut could leave the old bits under the new header.
                 return start
         start = -(-length // file_header.PAGE) * file_header.PAGE
         try:

@@ -43,20 +43,26 @@ def remove_abandoned(folder: Path, pattern: str) -> list[str]:
 
 def sync_file(descriptor: int) -> None:
     """Make what was written to a file survive a power cut."""
-    if hasattr(fcntl, "F_FULLFSYNC"):  # On macOS, fsync leaves it in the drive's cache.
-        with contextlib.suppress(OSError):  # Network volumes refuse this.
-            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-            return
-    getattr(os, "fdatasync", os.fsync)(descriptor)
+    if not _sync_fully(descriptor):
+        getattr(os, "fdatasync", os.fsync)(descriptor)
 
 
 def sync_folder(folder: Path) -> None:
     """Make a rename or a new name in `folder` survive a power cut."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        if not _sync_fully(descriptor):
+            os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _sync_fully(descriptor: int) -> bool:
+    if hasattr(fcntl, "F_FULLFSYNC"):  # On macOS, fsync leaves it in the drive's cache.
+        with contextlib.suppress(OSError):  # Network volumes refuse this.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return True
+    return False
 
 
 def _open_stream(path: Path) -> BinaryIO | None:

@@ -16,6 +16,7 @@ _SCHEMA = """
 PRAGMA journal_mode = WAL;
 -- A power cut may lose the last entries, which only makes their copies new.
 PRAGMA synchronous = NORMAL;
+PRAGMA fullfsync = ON;
 PRAGMA cache_size = -65536;
 PRAGMA wal_autocheckpoint = 16384;
 CREATE TABLE IF NOT EXISTS state (key INTEGER PRIMARY KEY, value BLOB NOT NULL);

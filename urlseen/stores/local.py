@@ -76,10 +76,11 @@ class LocalData(FilterData):
 
     def _finish_last_batch(self) -> None:
         """Set the bits of entries whose writer died after its commit, or their URLs would be queued twice."""
-        if (serial := self._database.checked_serial()) > self._bits.queue_serial:
+        if self._database.checked_serial() > self._bits.queue_serial:
             with contextlib.suppress(FilterFull):
-                self.seen.add(self._database.last_batch())
-            self._bits.queue_serial = serial
+                digests = self._database.last_batch()
+                self.entries.put([])  # It may have died before its sync, and this one covers it.
+                self.seen.add(digests)
 
     def _open_index(self, kind: str) -> "Index":
         from urlseen.index.sqlite import SqliteIndex
