@@ -175,8 +175,22 @@ class Crawl(contextlib.ExitStack):
         else:
             self.call(call, repeated=True)
 
+    @contextlib.contextmanager
+    def meanwhile(self, at, action):
+        """Run `action` as soon after a point as the lock allows the other worker in, or else at the end."""
+
+        def pause(point):
+            if at.is_past(point) and not at.reached and not self.workers[1].is_locked_out():
+                at.reached = point
+                action()
+
+        with self.points.listening(pause):
+            yield
+        if not at.reached:
+            action()
+
     def overtake(self, call, at, rivals):
-        """Let the other worker make calls in the middle of one, as soon after a point as the lock allows.
+        """Let the other worker make calls in the middle of one.
 
         The answers must be those of some order in which each part of the call comes before or after them.
         """
@@ -184,19 +198,8 @@ class Crawl(contextlib.ExitStack):
         slow, fast = self.workers
         layers, overtaking = self._layers(), []
 
-        def run_rivals():
-            for rival in rivals:
-                overtaking.append((rival, self._run(rival, fast)))
-
-        def pause(point):
-            if at.is_past(point) and not at.reached and not fast.is_locked_out():
-                at.reached = point
-                run_rivals()
-
-        with self.points.listening(pause):
+        with self.meanwhile(at, lambda: overtaking.extend((x, self._run(x, fast)) for x in rivals)):
             parts = call.parts(self._run(call, slow))
-        if not at.reached:
-            run_rivals()
         doubts = self._doubts._replace(raced=True, grew=self._layers() != layers)
         failures, listed = [], list(fast.queue.entries())
         for order in _orders(parts, overtaking):

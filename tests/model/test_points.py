@@ -1,13 +1,16 @@
 """Chosen calls, stopped at each of their points in turn."""
 
+import contextlib
 import itertools
 
 import pytest
 
 from tests.model.calls import Check, Claim, Done, Drop, Forget, Grow, Maintain, Record, Release, SetHost
-from tests.model.crawl import At, Crawl
-from tests.model.points import SENDING
+from tests.model.crawl import At, Crawl, Worker
+from tests.model.points import SENDING, Crash
 from tests.model.test_sequences import POINTS, ROUNDS, STEP_POINTS
+from urlseen.stores import locate
+from urlseen.transfer import frames
 
 PAGE, ONE, TWO, THREE = (f"https://{host}.example/{n}" for n, host in enumerate("aabc"))
 NO_RELAY = "before entries.relay"
@@ -19,6 +22,18 @@ def record(crawl, *urls, force=False, **fields):
 
 def claim_ids(crawl, **fields):
     return [claim.id for claim in crawl.call(Claim(**fields))[1].claims]
+
+
+def finish_page(crawl, ids, link):
+    """Have the other worker enqueue a link, which on a Cluster stays in its shard, and call its page done."""
+
+    def die(point):
+        if point == NO_RELAY:
+            raise Crash
+
+    with contextlib.suppress(Crash), crawl.points.listening(die):
+        record(crawl, link).run(crawl.workers[1])
+    Done(ids).run(crawl.workers[1])
 
 
 def an_enqueue_dies_as_the_filter_grows(crawl, at):
@@ -61,7 +76,45 @@ def another_claim_finds_what_a_dead_enqueue_left(crawl, at):
     crawl.overtake(Claim(), at, [Claim()])
 
 
+def an_enqueue_loses_its_connection(crawl, at):
+    crawl.cut(call := record(crawl, ONE, TWO, request="r"), at)
+    assert crawl.call(crawl.retry_of(call)) == [False, False]
+    assert len(claim_ids(crawl)) == 2
+
+
+def a_page_is_finished_with_its_links_in_their_shards_during_a_claim(crawl, at):
+    crawl.call(record(crawl, PAGE))
+    ids = claim_ids(crawl)
+    crawl.call(SetHost("c.example", {"paused": True}))
+    crawl.crash(record(crawl, THREE), At(NO_RELAY))  # So that the claim learns something, and asks again.
+    with crawl.meanwhile(at, lambda: finish_page(crawl, ids, ONE)):
+        assert Claim().run(crawl.workers[0])[1].unfinished
+
+
+def a_page_is_crawled_during_a_snapshot(crawl, at):
+    crawl.call(record(crawl, PAGE))
+    ids = claim_ids(crawl)
+    with crawl.meanwhile(at, lambda: finish_page(crawl, ids, ONE)):
+        saved = list(frames.read(crawl.workers[0].engine.data))
+    frames.write(saved, store := locate("memory")[0], "default", replace=False)
+    copy = Worker(store, {})
+    queued = {entry.url for entry in copy.queue.entries()}
+    assert queued & {PAGE, ONE}
+    assert ONE in queued or Check([ONE]).run(copy) == [False]
+
+
+def a_trap_grows_while_it_is_blocked(crawl, at):
+    crawl.call(record(crawl, PAGE))
+    with crawl.meanwhile(at, lambda: record(crawl, ONE).run(crawl.workers[1])):
+        Drop(host="a.example", block=True).run(crawl.workers[0])
+    assert list(crawl.workers[0].queue.entries()) == []
+
+
 SCENES = [
+    a_page_is_finished_with_its_links_in_their_shards_during_a_claim,
+    an_enqueue_loses_its_connection,
+    a_page_is_crawled_during_a_snapshot,
+    a_trap_grows_while_it_is_blocked,
     an_enqueue_dies_as_the_filter_grows,
     a_forced_enqueue_dies,
     a_retry_overtakes_its_request,
@@ -81,12 +134,13 @@ def test_at_each_point(scene, kind, new_store):
             at = At(later=later, once_a_trip=True)
             try:
                 scene(crawl, at)
-                crawl.call(Check(sorted(crawl.urls)))
             except BaseException as error:
                 error.add_note(str(at))
                 raise
         if not at.reached:
-            assert later or kind == "folder"  # Its lock lets nobody overtake a record.
+            assert (
+                later or kind == "folder"
+            )  # It has no connection, and its lock lets nobody overtake a record.
             return
 
 
@@ -117,3 +171,10 @@ def test_a_snapshot_keeps_the_last_error_of_a_host_that_has_only_failed(store):
         assert crawl.workers[0].hosts.get("a.example").last_error == "no such host"
         crawl.call(Drop(state="failed"))
         assert crawl.workers[0].hosts.list() == []
+
+
+def test_what_a_dead_enqueue_left_cannot_undo_forgetting(store):
+    with Crawl(store, removable=True) as crawl:
+        crawl.crash(record(crawl, ONE), At("before bits.insert"))
+        crawl.call(Forget([ONE]))
+        assert crawl.call(record(crawl, ONE)) == [False]

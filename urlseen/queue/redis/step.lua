@@ -90,7 +90,8 @@ end
 
 local function reap(max_attempts)
   commit()
-  for _, expired in ipairs({up_to_now('l'), up_to_now('t')}) do
+  local leases, timers = up_to_now('l'), up_to_now('t')
+  for _, expired in ipairs({leases, timers}) do
     for _, member in ipairs(expired) do
       local entry, state = load_entry(number_in(member)), PENDING
       local host = load_host(entry[HOST])
@@ -106,6 +107,7 @@ local function reap(max_attempts)
   for _, member in ipairs(up_to_now('w')) do touch(load_host(member:sub(10))) end
   review()
   write()
+  return #leases + #timers >= SLICE or progress[REVIEW]
 end
 
 local function choose(host, wanted)
@@ -158,7 +160,7 @@ local function claim(want)
 end
 
 local function next_due_seconds()
-  if progress[REVIEW] or first('r') then return 0 end
+  if first('r') then return 0 end
   local due = huge
   for _, letter in ipairs({'t', 'w'}) do
     local member = first(letter)
@@ -207,8 +209,9 @@ function steps.exchange(settlements, wants, max_attempts)
     write()
     return {settled, claims, 0}
   end
-  reap(max_attempts)
+  local is_behind = reap(max_attempts)
   for w, want in ipairs(wants) do claims[w] = with_payloads(claim(want)) end
+  if is_behind then return {settled, claims, max(unfinished(), 1), 0} end
   return {settled, claims, unfinished(), next_due_seconds()}
 end
 

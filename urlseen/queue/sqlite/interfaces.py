@@ -48,11 +48,13 @@ class SqliteEntries(_InDatabase, Entries):
             settled = step.settle(settlements, max_attempts) if settlements else []
             if not wants:
                 return Outcome(settled, [], 0)
-            step.reap(max_attempts)
+            is_behind = step.reap(max_attempts)
             claimed = [step.claim(want) for want in wants]
             step.write()
             step.tables.read_payloads([entry for some in claimed for entry in some])
             left = unfinished(step.progress.counts, step.progress.held)
+            if is_behind:  # The next slice may bring work, so the job is not over yet.
+                return Outcome(settled, claimed, max(left, 1), 0.0)
             return Outcome(settled, claimed, left, step.next_due_seconds())
 
     def totals(self, max_attempts: int) -> Totals:

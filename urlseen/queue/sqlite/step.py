@@ -62,8 +62,8 @@ class Step:
                 )
         return settled
 
-    def reap(self, max_attempts: int) -> None:
-        """Bring in a slice of whatever has run out: leases, delays, schedules and rests."""
+    def reap(self, max_attempts: int) -> bool:
+        """Bring in a slice of the leases, delays, schedules and rests that ran out. Say if more may have."""
         tables, counts = self.tables, self.progress.counts
         tables.write_entries()
         expired = tables.expired_leases(self.now) if claimed(counts) else []
@@ -78,6 +78,7 @@ class Step:
             self._move(entry, host, state)
         self._touch(tables.hosts_awake(self.now))
         self.review()
+        return len(expired) >= SLICE or self.progress.review is not None
 
     def review(self) -> None:
         """Place one more slice of hosts under new defaults."""
@@ -113,7 +114,7 @@ class Step:
         return claims
 
     def next_due_seconds(self) -> float | None:
-        if self.progress.review is not None or self.tables.hosts_in_turn(1):
+        if self.tables.hosts_in_turn(1):
             return 0.0
         due = self.tables.next_due()
         return due and max(due - self.now, 0.0)
