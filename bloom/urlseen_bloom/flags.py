@@ -20,7 +20,12 @@ def as_bools(flags: bytes) -> list[bool]:
 
 
 def flagged(flags: bytes) -> list[int]:
-    return list(itertools.compress(range(len(flags)), flags))
+    if flags.count(1) > len(flags) // 8:
+        return list(itertools.compress(range(len(flags)), flags))
+    indexes, index = [], -1  # Most of a crawl's links are repeats, and this makes no object for one.
+    while (index := flags.find(1, index + 1)) >= 0:
+        indexes.append(index)
+    return indexes
 
 
 def only(digests: bytes, flags: bytes) -> bytes:

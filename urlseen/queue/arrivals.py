@@ -19,43 +19,46 @@ class Arrivals:
     """Indexes and flags count the batch's valid URLs."""
 
     def __init__(self, request: ToRecord, batch: Batch, blocks: BlockList) -> None:
-        count = batch.valid_count + len(batch.errors)
-
-        def each(name: str, given: Value | list[Value]) -> Sequence[Value]:
-            return batch.valid(one_each(name, given, count, "URL"))
-
         payload = Raw() if request.payload is UNSET else request.payload
         if payload and (request.url is None or request.payloads is not None):
             raise InvalidInput('"payload" goes beside "url", and "payloads" beside "urls"')
         if request.host is not None and request.hosts is not None:
             raise InvalidInput('give "host" for all URLs or "hosts" for each, not both')
-        payloads.require_sizes(request.payloads or [payload])
-        self._batch = batch
-        self._payloads: Sequence[Raw] = each("payloads", _either(request.payloads, payload))
-        self._priorities: Sequence[int] = each("priority", _either(request.priority, 0))
-        self._delays: Sequence[float] = each("delay_seconds", _either(request.delay_seconds, 0.0))
-        self._hosts: Sequence[str | None] = each("hosts", _either(request.hosts, request.host))
-        self._spellings = {host: _group(host) for host in set(self._hosts) if host is not None}
-        forced: Sequence[bool] = each("force", _either(request.force, False))
-        self.forced = bytes(forced)
-        self.blocked = bytes(self._is_blocked(x, blocks) for x in range(batch.valid_count) if blocks.blocks)
+        if payload or request.payloads:
+            payloads.require_sizes(request.payloads or [payload])
+        self._batch, self._count = batch, batch.valid_count
+        self._payloads: Sequence[Raw] = self._each("payloads", request.payloads, payload)
+        self._priorities: Sequence[int] = self._each("priority", request.priority, 0)
+        self._delays: Sequence[float] = self._each("delay_seconds", request.delay_seconds, 0.0)
+        self._hosts: Sequence[str | None] = self._each("hosts", request.hosts, request.host)
+        named = set(self._hosts if request.hosts else self._hosts[:1])
+        self._spellings = {host: _group(host) for host in named if host is not None}
+        self.forced = bytes(
+            self._count if request.force is None else self._each("force", request.force, False)
+        )
+        self.blocked = (
+            bytes(self._is_blocked(x, blocks) for x in range(self._count)) if blocks.blocks else b""
+        )
 
     def entry(self, index: int, ticket: str) -> Entry:
-        url, host, payload = (
-            self._batch.url(index),
-            self._hosts[index],
-            payloads.stored(self._payloads[index]),
-        )
-        return Entry(
+        url, host = self._batch.url(index), self._hosts[index]
+        entry = Entry(
             key_of(self._batch.digests, index),
             url,
             host_of(url) if host is None else self._spellings[host],
-            payload,
+            "",
             self._priorities[index],
-            due=self._delays[index],
-            ticket=ticket,
-            size=len(payload.encode()),
         )
+        entry.due, entry.ticket = self._delays[index], ticket
+        if payload := self._payloads[index]:
+            entry.payload = payloads.stored(payload)
+            entry.size = len(entry.payload.encode())
+        return entry
+
+    def _each(self, name: str, given: Value | list[Value] | None, otherwise: Value) -> Sequence[Value]:
+        if not isinstance(given, list):
+            return [otherwise if given is None else given] * self._count
+        return self._batch.valid(one_each(name, given, self._count + len(self._batch.errors), "URL"))
 
     def _is_blocked(self, index: int, blocks: BlockList) -> bool:
         url, host = self._batch.url(index), self._hosts[index]
@@ -73,10 +76,6 @@ def one_each(name: str, given: Value | list[Value], count: int, item: str) -> li
             f"there are {count} {item.lower()}s and {len(given)} values in {name}; give one for each {item}"
         )
     return given
-
-
-def _either(given: Value | list[Value] | None, otherwise: Value) -> Value | list[Value]:
-    return otherwise if given is None else given
 
 
 def _group(host: str) -> str:

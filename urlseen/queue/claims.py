@@ -1,5 +1,6 @@
 """From a worker's requests to a step of the queue, and from that step's outcome to answers."""
 
+import itertools
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -63,7 +64,28 @@ def wanting(request: ToClaim) -> Want:
 def exchange(
     entries: Entries, settlements: Sequence[Settlement], wants: Sequence[Want], max_attempts: int
 ) -> Outcome:
-    """Settle, then claim: in one step, unless there is more than a slice to settle."""
+    """Settle, then claim. Those who each want one URL on the same terms share a claim."""
+    runs = [list(run) for _, run in itertools.groupby(wants, _terms)] if len(wants) > 1 else []
+    if not runs or len(runs) == len(wants):
+        return _exchange(entries, settlements, wants, max_attempts)
+    shared = [
+        run[0] if len(run) == 1 else replace(run[0], limit=len(run), max_per_host=len(run)) for run in runs
+    ]
+    outcome = _exchange(entries, settlements, shared, max_attempts)
+    dealt: list[list[Entry]] = []
+    for run, claimed in zip(runs, outcome.claimed, strict=True):
+        dealt += [claimed] if len(run) == 1 else (claimed[n : n + 1] for n in range(len(run)))
+    return replace(outcome, claimed=dealt)
+
+
+def _terms(want: Want) -> object:
+    return want.lease_seconds if want.limit == 1 and not want.skip_hosts else object()
+
+
+def _exchange(
+    entries: Entries, settlements: Sequence[Settlement], wants: Sequence[Want], max_attempts: int
+) -> Outcome:
+    """One step, unless there is more than a slice to settle."""
     if sum(len(settlement.ids) for settlement in settlements) <= SLICE:
         return entries.exchange(settlements, wants, max_attempts)
     settled = [

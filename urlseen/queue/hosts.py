@@ -107,6 +107,10 @@ class HostRecord(Struct, array_like=True, gc=False):
     def place(self, rules: Rules, now: float, next_round: int) -> None:
         """Work out what it holds back, and whether it has a turn, sleeps until a time, or neither."""
         counts = self.counts
+        if rules is _NO_RULES and not self.rests:  # What the rest comes to for most hosts.
+            self.held, self.wake = 0, 0.0
+            self.round = (self.round or next_round) if counts[PENDING] or counts[PENDING + REVISIT] else 0
+            return
         if self.rests:  # A delay that was shortened holds at once.
             self.rests = [min(end, now + rules.delay) for end in self.rests if end > now and rules.delay]
         has_budget = self.budget_left(rules) > 0

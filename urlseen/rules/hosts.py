@@ -11,7 +11,7 @@ DEFAULTS = "*"
 """The host that holds a filter's defaults."""
 
 _MAX_CHARACTERS = 255
-_PLAIN = re.compile(r"https?://([a-z][a-z0-9.-]{0,250}\.[a-z]{2,4})(?:[/?#]|\Z)")
+_PLAIN = re.compile(r"https?://([a-z][a-z0-9.-]{0,229}\.[a-z]{2,24})(?:[/?#]|\Z)")
 _AUTHORITY = re.compile(r"[\x00-\x20]*(?:https?:[/\\]*|[\w+.-]+://)([^/\\?#]{1,4000})", re.IGNORECASE)
 _NOT_IN_A_NAME = re.compile(r"[\x00-\x20/\\?#@*]")
 _NO_PARAMS = DroppedParams(())

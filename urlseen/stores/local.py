@@ -39,7 +39,7 @@ class LocalData(FilterData):
                 self._finish_last_batch()
             yield
             if enqueues:
-                self._bits.queue_serial = self._database.serial()
+                self._bits.queue_serial = self._database.last_serial
 
     def transaction(self, durable: bool) -> AbstractContextManager[object]:
         return self._database.writing(durable)

@@ -14,6 +14,7 @@ import msgspec
 from urlseen.messages import DataLost, Unavailable
 from urlseen.queue.entries import SLICE, key_of
 from urlseen.queue.sqlite.step import Step
+from urlseen.queue.sqlite.tables import KnownHosts
 from urlseen.queue.version1 import OldEntry
 from urlseen.sqlite_file import SqliteFile
 from urlseen_bloom.flags import only
@@ -23,6 +24,7 @@ from urlseen_bloom.local import LocalBits
 FORMAT_VERSION = 2
 _WAL_PAGES = 8192
 _BUSY_SECONDS = 5
+_KNOWN_HOSTS = 10_000
 _PRAGMAS = f"""
     PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA cache_size = -32768;
     PRAGMA secure_delete = OFF;
@@ -41,6 +43,10 @@ class Database:
         self._step: Step | None = None
         self._process = os.getpid()
         self._durable = False
+        self._known: dict[int, KnownHosts] = {}
+        """By the `data_version` at which they hold, which another connection's commit changes."""
+        self.last_serial = 0
+        """As of this connection's last transaction."""
 
     @property
     def exists(self) -> bool:
@@ -53,7 +59,7 @@ class Database:
             if self._step:
                 yield self._step
                 return
-            with self._transaction(self._connect(may_write=True), durable) as step:
+            with self._transaction(self._connect(may_write=True), durable, writes=True) as step:
                 yield step
                 step.write()
                 step.tables.write_progress()
@@ -103,10 +109,12 @@ class Database:
         with self._in_use:
             if self._connection:
                 self._connection.close()
-                self._connection = None
+                self._connection, self._known = None, {}
 
     @contextlib.contextmanager
-    def _transaction(self, connection: sqlite3.Connection | None, durable: bool) -> Iterator[Step]:
+    def _transaction(
+        self, connection: sqlite3.Connection | None, durable: bool, writes: bool = False
+    ) -> Iterator[Step]:
         self.bits.load()  # Raises if the filter was deleted or replaced.
         if connection and self._process != os.getpid():
             raise Unavailable("this filter was opened before a fork; open it again in the new process")
@@ -117,8 +125,15 @@ class Database:
                 self._durable = durable
             with connection or self._blank as used:
                 used.execute("BEGIN")
-                self._step = Step(used)
+                known = KnownHosts()
+                if writes:  # They are put back only after the commit.
+                    version = used.execute("PRAGMA data_version").fetchone()[0]
+                    known, self._known = self._known.get(version, known), {}
+                self._step = Step(used, known)
                 yield self._step
+            self.last_serial = self._step.progress.serial
+            if writes and len(known.records) <= _KNOWN_HOSTS:
+                self._known = {version: known}
         except sqlite3.DatabaseError as error:
             raise self._file.explain(error) from error
         except msgspec.DecodeError as error:

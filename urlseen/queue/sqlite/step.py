@@ -22,17 +22,19 @@ from urlseen.queue.entries import (
     unfinished,
 )
 from urlseen.queue.hosts import HostEdit, HostRecord, Rules
-from urlseen.queue.sqlite.tables import Tables, rank
+from urlseen.queue.sqlite.tables import KnownHosts, Rank, Tables
 from urlseen.rules.hosts import DEFAULTS
 
 _DELETED = -1
 
 
 class Step:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self.tables = Tables(connection)
+    def __init__(self, connection: sqlite3.Connection, known: KnownHosts | None = None) -> None:
+        known = known or KnownHosts()
+        self.tables = Tables(connection, known)
         self.progress, self.now = self.tables.progress, time.time()
-        self._hosts: dict[str, HostRecord] = {}
+        self._hosts = known.records
+        self._usual_rules: Rules | None = None
         self._touched: dict[str, HostRecord] = {}
 
     def add(self, entries: Sequence[Entry]) -> None:
@@ -84,7 +86,7 @@ class Step:
         """Place one more slice of hosts under new defaults."""
         if self.progress.review is not None:
             hosts = self.tables.hosts_from(self.progress.review)
-            self._touch(hosts)
+            self._touch([host.name for host in hosts])
             self.progress.review = hosts[-1].name if len(hosts) == SLICE else None
 
     def claim(self, want: Want) -> list[Entry]:
@@ -94,14 +96,22 @@ class Step:
         while (room := want.limit - len(claims)) and fruitless < SLICE:
             self.write()
             full = {name for name, count in taken.items() if count >= want.max_per_host}
-            hosts = [x for x in self.tables.hosts_in_turn(room + len(full)) if x.name not in full][:room]
-            if not hosts:
+            names = [name for name in self.tables.hosts_in_turn(room + len(full)) if name not in full][:room]
+            if not names:
                 break
-            for host in self._touch(hosts):
-                wanted = min(room // len(hosts), want.max_per_host - taken.get(host.name, 0))
-                chosen, runner_up = self._choose(host, wanted)
+            choices = [
+                (
+                    host,
+                    *self._choose(host, min(room // len(names), want.max_per_host - taken.get(host.name, 0))),
+                )
+                for host in self._touch(names)
+            ]
+            numbers = (number for _, chosen, _ in choices for _, number in chosen)
+            entries = {entry.number: entry for entry in self.tables.numbered(numbers)}
+            for host, chosen, runner_up in choices:
                 fruitless += not chosen
-                for entry in chosen:
+                for _, number in chosen:
+                    entry = entries[number]
                     if (size := size + len(entry.url) + entry.size) > limits.MAX_ANSWER_BYTES and claims:
                         return claims
                     self.progress.round, host.round = max(self.progress.round, host.round), 0
@@ -109,7 +119,7 @@ class Step:
                     self._move(entry, host, CLAIMED, self.now + want.lease_seconds)
                     claims.append(entry)
                 if runner_up:
-                    host.priority, host.number = runner_up.priority, runner_up.number
+                    host.priority, host.number = -runner_up[0], runner_up[1]
                 taken[host.name] = taken.get(host.name, 0) + len(chosen)
         return claims
 
@@ -136,25 +146,21 @@ class Step:
         return progress.floor[0]
 
     def edit(self, edits: Sequence[HostEdit]) -> None:
-        self.load_hosts(edit.name for edit in edits)
         before = self._rules(HostRecord(""))
-        for edit in edits:
-            self._touch([self._hosts[edit.name]])[0].edit(edit, self.now)
+        for host, edit in zip(self._touch([edit.name for edit in edits]), edits, strict=True):
+            host.edit(edit, self.now)
         self._review_unless(before)
 
     def take_over(self, records: Sequence[HostRecord]) -> None:
-        self.load_hosts(record.name for record in records)
         before = self._rules(HostRecord(""))
-        for saved in records:
-            host = self._touch([self._hosts[saved.name]])[0]
+        for host, saved in zip(self._touch([saved.name for saved in records]), records, strict=True):
             self.progress.done += max(saved.done - host.done, 0)
             host.take_over(saved)
         self._review_unless(before)
 
     def load_hosts(self, names: Iterable[str]) -> dict[str, HostRecord]:
-        if missing := {DEFAULTS, *names} - self._hosts.keys():
-            self._hosts |= {host.name: host for host in self.tables.hosts_named(missing)}
-            self._hosts |= {name: HostRecord(name) for name in missing if name not in self._hosts}
+        if missing := {name for name in names if name not in self._hosts}:
+            self.tables.load_hosts(missing)
         return self._hosts
 
     def write(self) -> None:
@@ -168,8 +174,8 @@ class Step:
             if host.held < held:
                 progress.floor = (0.0, 0)
             if host.round and not host.number:
-                best = self.tables.best_of_all(host)
-                host.priority, host.number = best.priority, best.number
+                lowered, host.number = self.tables.best_of_all(host)
+                host.priority = -lowered
             if host.is_blank(self.now):
                 blank.append(host.name)
             else:
@@ -239,7 +245,7 @@ class Step:
         else:
             self._move(entry, host, PENDING)
 
-    def _choose(self, host: HostRecord, wanted: int) -> tuple[list[Entry], Entry | None]:
+    def _choose(self, host: HostRecord, wanted: int) -> tuple[list[Rank], Rank | None]:
         """Return the best entries that the host's rules let out now, and the best of the others."""
         rules = self._rules(host)
         wanted = int(max(min(wanted, host.free_slots(rules, self.now)), 0))
@@ -250,8 +256,8 @@ class Step:
                 best = self.tables.best(host.name, state, count + 1)
                 chosen += best[:count]
                 others += best[count:]
-        chosen.sort(key=rank)
-        return chosen[:wanted], min(chosen[wanted:] + others, key=rank, default=None)
+        chosen.sort()
+        return chosen[:wanted], min(chosen[wanted:] + others, default=None)
 
     def _move(self, entry: Entry, host: HostRecord, state: int, due: float = 0.0) -> None:
         self._leave(entry, host)
@@ -269,7 +275,7 @@ class Step:
         counts, progress = host.counts, self.progress
         if entry.state < CLAIMED and (
             not (counts[PENDING] or counts[PENDING + REVISIT])
-            or (host.number and rank(entry) < (-host.priority, host.number))
+            or (host.number and (-entry.priority, entry.number) < (-host.priority, host.number))
         ):
             host.priority, host.number = entry.priority, entry.number
         if entry.since <= progress.floor[0] and entry.state < DELAYED:
@@ -285,15 +291,20 @@ class Step:
             host.number = 0
         self._touched[host.name] = host
 
-    def _touch(self, hosts: Sequence[HostRecord]) -> list[HostRecord]:
-        """Have hosts placed anew at the next write. Return this step's own records of them."""
-        own = [self._hosts.setdefault(host.name, host) for host in hosts]
-        self._touched |= {host.name: host for host in own}
-        return own
+    def _touch(self, names: Sequence[str]) -> list[HostRecord]:
+        """Return hosts, and have them placed anew at the next write."""
+        self.load_hosts(names)
+        hosts = [self._hosts[name] for name in names]
+        self._touched.update(zip(names, hosts, strict=True))
+        return hosts
 
     def _rules(self, host: HostRecord) -> Rules:
-        return host.rules(self._hosts.get(DEFAULTS) or self.load_hosts(())[DEFAULTS])
+        if host.own or host.suggested or host.paused_until:
+            return host.rules(self.load_hosts([DEFAULTS])[DEFAULTS])
+        self._usual_rules = self._usual_rules or host.rules(self.load_hosts([DEFAULTS])[DEFAULTS])
+        return self._usual_rules
 
     def _review_unless(self, before: Rules) -> None:
+        self._usual_rules = None
         if self._rules(HostRecord("")) != before:
             self.progress.review = ""

@@ -1,8 +1,9 @@
 """The queue's rows, inside one transaction. Changes gather here, and are written in batches."""
 
+import itertools
 import operator
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
 from msgspec import Struct, field, json, msgpack
@@ -20,7 +21,12 @@ _LEASES = "INDEXED BY leases WHERE state BETWEEN 2 AND 3"
 _TIMERS = "INDEXED BY timers WHERE state BETWEEN 4 AND 6"
 _LISTED_DIGITS = 12
 _new_row, _changed_row = operator.attrgetter(*_STORED), operator.attrgetter(*_CHANGING, "number")
+_turn = operator.attrgetter("round", "priority", "number", "wake")
+_encode = msgpack.Encoder().encode
 _decode_host = msgpack.Decoder(HostRecord).decode
+
+Rank = tuple[int, int]
+"""An entry's priority, negated, and its number. The least is served first."""
 
 
 class Progress(Struct, array_like=True):
@@ -40,8 +46,18 @@ class Progress(Struct, array_like=True):
     """The number up to which entries are in the table `listed`, once that is wanted."""
 
 
+class KnownHosts:
+    """Records as they stand in the file. A writer keeps them for as long as nobody else writes."""
+
+    def __init__(self) -> None:
+        self.records: dict[str, HostRecord] = {}
+        self.turns: dict[str, tuple[int, int, int, float]] = {}
+        """The indexed columns of those that have a row."""
+
+
 class Tables:
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, known: KnownHosts) -> None:
+        self._known = known
         self.run, self.run_many = connection.execute, connection.executemany
         self._stored_progress = self.run("SELECT progress FROM state").fetchone()[0]
         self.progress = msgpack.decode(self._stored_progress, type=Progress)
@@ -70,10 +86,22 @@ class Tables:
             self.deleted = []
 
     def write_hosts(self, kept: Sequence[HostRecord], blank: Sequence[str]) -> None:
-        rows = [(x.name, msgpack.encode(x), x.round, x.priority, x.number, x.wake) for x in kept]
-        self.run_many("REPLACE INTO host_records VALUES (?, ?, ?, ?, ?, ?)", rows)
+        turns, moved, stayed = self._known.turns, [], []
+        for host in kept:
+            if (turn := _turn(host)) == turns.get(host.name):
+                stayed.append((_encode(host), host.name))
+            else:
+                turns[host.name] = turn
+                moved.append((host.name, _encode(host), *turn))
+        if stayed:  # This spares the indexes.
+            self.run_many("UPDATE host_records SET record = ? WHERE name = ?", stayed)
+        if moved:
+            self.run_many("REPLACE INTO host_records VALUES (?, ?, ?, ?, ?, ?)", moved)
         if blank:
             self.run(f"DELETE FROM host_records WHERE name {_ANY}", _array(blank))
+            for name in blank:
+                self._known.records[name] = HostRecord(name)
+                turns.pop(name, None)
 
     def write_progress(self) -> None:
         if (progress := msgpack.encode(self.progress)) != self._stored_progress:
@@ -90,14 +118,13 @@ class Tables:
             for entry in wanted:
                 entry.payload = payloads[entry.number]
 
-    def best(self, host: str, state: int, count: int) -> list[Entry]:
-        return self._entries(
-            "WHERE state = ? AND host = ? ORDER BY priority DESC, number LIMIT ?", state, host, count
-        )
+    def best(self, host: str, state: int, count: int) -> list[Rank]:
+        query = "SELECT -priority, number FROM queue WHERE state = ? AND host = ?"
+        return self.run(f"{query} ORDER BY priority DESC, number LIMIT ?", (state, host, count)).fetchall()
 
-    def best_of_all(self, host: HostRecord) -> Entry:
+    def best_of_all(self, host: HostRecord) -> Rank:
         states = [state for state in (PENDING, PENDING + REVISIT) if host.counts[state]]
-        return min((self.best(host.name, state, 1)[0] for state in states), key=rank)
+        return min(self.best(host.name, state, 1)[0] for state in states)
 
     def expired_leases(self, now: float) -> list[Entry]:
         return self._entries(f"{_LEASES} AND due <= ? ORDER BY due LIMIT ?", now, SLICE)
@@ -157,33 +184,33 @@ class Tables:
             self.progress.listed = rows[-1][1]
         return len(rows) == SLICE
 
-    def hosts_named(self, names: Iterable[str]) -> list[HostRecord]:
-        return self._hosts(f"name {_ANY}", *_array(names))
+    def load_hosts(self, names: Set[str]) -> None:
+        records, turns = self._known.records, self._known.turns
+        query = "SELECT record FROM json_each(?) CROSS JOIN host_records ON name = value"
+        for (record,) in self.run(query, _array(names)):
+            host = _decode_host(record)
+            records[host.name], turns[host.name] = host, _turn(host)
+        records |= {name: HostRecord(name) for name in names if name not in records}
 
     def hosts_from(self, name: str) -> list[HostRecord]:
-        return self._hosts("name >= ? ORDER BY name LIMIT ?", name, SLICE)
+        query = "SELECT record FROM host_records WHERE name >= ? ORDER BY name LIMIT ?"
+        return [_decode_host(record) for (record,) in self.run(query, (name, SLICE))]
 
-    def hosts_awake(self, now: float) -> list[HostRecord]:
-        return self._hosts("wake > 0 AND wake <= ? ORDER BY wake LIMIT ?", now, SLICE)
+    def hosts_awake(self, now: float) -> list[str]:
+        return self._names("wake > 0 AND wake <= ? ORDER BY wake LIMIT ?", now, SLICE)
 
-    def hosts_in_turn(self, count: int) -> list[HostRecord]:
-        return self._hosts("round > 0 ORDER BY round, priority DESC, number LIMIT ?", count)
+    def hosts_in_turn(self, count: int) -> list[str]:
+        return self._names("round > 0 ORDER BY round, priority DESC, number LIMIT ?", count)
 
     def _entries(self, clause: str, *values: object) -> list[Entry]:
-        return [Entry(*row) for row in self.run(f"{_SELECT} {clause}", values)]
+        return list(itertools.starmap(Entry, self.run(f"{_SELECT} {clause}", values)))
 
-    def _hosts(self, where: str, *values: object) -> list[HostRecord]:
-        return [
-            _decode_host(row[0]) for row in self.run(f"SELECT record FROM host_records WHERE {where}", values)
-        ]
+    def _names(self, where: str, *values: object) -> list[str]:
+        return [name for (name,) in self.run(f"SELECT name FROM host_records WHERE {where}", values)]
 
     def _value(self, query: str, *values: object) -> float | None:
         row = self.run(query, values).fetchone()
         return row[0] if row else None
-
-
-def rank(entry: Entry) -> tuple[int, int]:
-    return -entry.priority, entry.number
 
 
 def _array(values: Iterable[Any]) -> tuple[str]:
