@@ -1,9 +1,9 @@
 """A batch of URLs or opaque keys, made ready for a filter, and its answers put back in order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar, cast
 
-from msgspec import Raw, json
+from msgspec import Raw
 
 from urlseen.rules import OPAQUE, UrlRules
 from urlseen.texts import Texts, write_json
@@ -12,6 +12,8 @@ from urlseen_bloom.errors import InvalidInput
 from urlseen_bloom.flags import as_bools
 
 Item = TypeVar("Item")
+
+_NULL = 2
 
 
 class Batch:
@@ -65,8 +67,16 @@ class Batch:
     def answers(self, flags: bytes) -> list[bool | None]:
         return self.in_order(as_bools(flags))
 
-    def answers_in_json(self, flags: bytes) -> Raw:
-        return Raw(json.encode(self.answers(flags)) if self.errors else write_json(flags))
+    def answers_in_json(self, flags: bytes, unanswered: Iterable[int] = ()) -> Raw:
+        """Return `answers` as JSON, with null also at the indexes `unanswered`."""
+        if self.errors or unanswered:
+            spread = bytearray(flags)
+            for index in sorted(self.errors):
+                spread.insert(index, _NULL)
+            for index in unanswered:
+                spread[index] = _NULL
+            flags = bytes(spread)
+        return Raw(write_json(flags))
 
 
 def _decided_by_keys(

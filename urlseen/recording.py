@@ -4,8 +4,9 @@ import hashlib
 import itertools
 import secrets
 from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, Raw, UnsetType, json
 
 from urlseen import limits
 from urlseen.batch import Batch
@@ -54,7 +55,7 @@ class Recording:
             start + place: self.arrivals.entry(
                 self._indexes[place], self._ticket(place) if self.forced[place] else shared
             )
-            for place in flagged(either(new, self.forced))
+            for place in flagged(either(new, self.forced) if 1 in self.forced else new)
         }
 
     def answers(self, new: bytes) -> list[bool | None]:
@@ -65,10 +66,15 @@ class Recording:
         return seen
 
     def answer(self, new: bytes) -> Seen:
+        """Return the reply to a request. A batch's `seen` is already JSON, as `seen_in_json` finds it."""
         if self.is_alone and not self._admitted:
             return Seen(not new[0])
-        errors = item_errors(self.batch.errors | dict.fromkeys(self._blocked(), _BLOCKED))
-        return Seen(None if self.is_alone else self.answers(new), errors)
+        if not (self._admitted or self.batch.errors):
+            return Seen(cast(Any, self.batch.answers_in_json(opposite(new))))
+        blocked = self._blocked()
+        errors = item_errors(self.batch.errors | dict.fromkeys(blocked, _BLOCKED))
+        seen: Any = None if self.is_alone else self.batch.answers_in_json(opposite(new), blocked)
+        return Seen(seen, errors)
 
     def _blocked(self) -> list[int]:
         return (
@@ -112,7 +118,8 @@ class Group:
         return entries
 
     def forced(self) -> set[int]:
-        return {part.start + place for x, part in self._parts.items() for place in flagged(x.forced)}
+        forcing = [(x, part.start) for x, part in self._parts.items() if 1 in x.forced]
+        return {start + place for x, start in forcing for place in flagged(x.forced)}
 
     def forced_before(self, new: bytes) -> set[int]:
         """Return the places of seen URLs that an earlier try of their request has forced."""
@@ -155,6 +162,11 @@ def require_no_queue_fields(request: ToRecord) -> None:
         raise InvalidInput(
             '"payloads", "priority", "force", "delay_seconds" and "hosts" need "enqueue": true'
         )
+
+
+def seen_in_json(answer: Seen) -> bytes:
+    seen: Any = answer.seen
+    return bytes(seen) if type(seen) is Raw else json.encode(seen)
 
 
 def item_errors(errors: Mapping[int, InvalidInput]) -> list[ItemError] | UnsetType:

@@ -3,27 +3,17 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "gil.h"
 #include "md5_sha1.h"
 #include "murmur3.h"
 #include "probe.h"
 #include "repeats.h"
 #include "spans.h"
 
-/* Getting the GIL back from a busy thread takes 5 ms, far longer than a smaller batch does. */
-enum { KEYS_WORTH_RELEASING_GIL = 2048 };
-
 typedef struct {
     VectorPath path;
     uint64_t salt;
 } State;
-
-static PyThreadState *release_gil_for(size_t keys) {
-    return keys >= KEYS_WORTH_RELEASING_GIL ? PyEval_SaveThread() : NULL;
-}
-
-static void regain_gil(PyThreadState *thread) {
-    if (thread) PyEval_RestoreThread(thread);
-}
 
 static bool refuse(const char *message) {
     PyErr_SetString(PyExc_ValueError, message);

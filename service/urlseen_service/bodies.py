@@ -1,10 +1,10 @@
 """Reading and decoding a request's body, within limits of size, time and memory."""
 
 import asyncio
+import functools
 import gzip
 import io
 import json
-import re
 import zlib
 from typing import Any, TypeVar
 
@@ -13,6 +13,8 @@ from aiohttp import hdrs, web
 from aiohttp.http import HttpProcessingError
 
 from urlseen import InvalidInput, TooLarge, limits
+from urlseen.messages import ToCheck, ToExchange, ToRecord, Urls
+from urlseen.texts import decode_lazily
 from urlseen_service.failures import Refusal
 from urlseen_service.room import FREE_BYTES, ROOM
 
@@ -20,12 +22,7 @@ STALL_SECONDS = 5
 BODY_SECONDS = 120
 _JOINED_WITHOUT_GIL = 1024 * 1024
 _COUNTED_AT_ONCE = 256 * 1024
-_PIECE_BYTES = 32 * 1024
-_SPACE = rb"[ \t\r\n]{0,20}"
-_OPENING = re.compile(_SPACE.join([b"", rb"\{", rb'"(urls|keys)"', b":", rb"\["]))
-_CLOSING = re.compile(_SPACE.join([rb"\]", rb"\}", rb"\Z"]))
-_BETWEEN_STRINGS = re.compile(rb'"(,)' + _SPACE + rb'"')
-_decode_strings = msgspec.json.Decoder(list[str]).decode
+_WORTH_READING_LAZILY = 1024
 
 Body = TypeVar("Body")
 
@@ -49,6 +46,16 @@ async def read(request: web.Request) -> bytes:
 
 
 def decode(raw: bytes, kind: type[Body]) -> Body:
+    if len(raw) < _WORTH_READING_LAZILY or kind not in (ToRecord, ToExchange, ToCheck, Urls):
+        return _decode(kind, raw)
+    return decode_lazily(raw, functools.partial(_decode, kind), _holder_of_urls)
+
+
+def _holder_of_urls(body: object) -> object:
+    return body.enqueue if isinstance(body, ToExchange) else body
+
+
+def _decode(kind: type[Body], raw: bytes) -> Body:
     if len(raw) > limits.MAX_BODY_VALUES and _has_too_many_values(raw):
         raise TooLarge(
             f"a body may hold {limits.MAX_BODY_VALUES:,} JSON values, those in payloads included; "
@@ -72,30 +79,6 @@ def decode(raw: bytes, kind: type[Body]) -> Body:
         hint = "for a URL a line, send Content-Type: text/plain"
         raise InvalidInput(f"the body is not JSON in UTF-8 ({error}); {hint}", code="invalid_json") from None
     return body
-
-
-async def decode_list(raw: bytes, kind: type[Body]) -> Body | None:
-    """Decode a body that is one list of URLs or keys a piece at a time, with other requests in between."""
-    opening, closing = _OPENING.match(raw), _CLOSING.search(raw, len(raw) - 64)
-    if not (opening and closing):
-        return None
-    items: list[str] = []
-    start, end = opening.end(), closing.start()
-    while start <= end:
-        reach = min(start + _PIECE_BYTES + 2 * limits.MAX_URL_BYTES, end)
-        cut = _BETWEEN_STRINGS.search(raw, start + _PIECE_BYTES, reach)
-        stop = cut.start(1) if cut else reach
-        try:
-            # A cut inside a string leaves that string open, so it cannot pass unnoticed.
-            piece = _decode_strings(b"[%b]" % raw[start:stop]) if cut or stop == end else []
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            return None
-        items += piece
-        if not piece or len(items) > limits.MAX_BATCH:
-            return None
-        start = stop + 1
-        await asyncio.sleep(0)
-    return kind(**{opening[1].decode(): items})
 
 
 def _with_raw_payloads(body: Any) -> Any:

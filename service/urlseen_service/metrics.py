@@ -11,6 +11,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from urlseen import Stats
+from urlseen.messages import Seen
+from urlseen.recording import seen_in_json
 
 prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -56,17 +58,17 @@ _GAUGES: dict[str, tuple[str, Callable[[Stats], float | None]]] = {
 }
 
 
-def count_answers(name: str, answers: bool | list[bool | None] | None) -> None:
-    each = answers if isinstance(answers, list) else [answers]
-    new, seen = each.count(False), each.count(True)
-    invalid = len(each) - new - seen
-    counters = _answer_counters(name)
-    if new:
-        counters[0].inc(new)
-    if seen:
-        counters[1].inc(seen)
-    if invalid:
-        counters[2].inc(invalid)
+def count_answers(name: str, answer: Seen) -> None:
+    new, seen, invalid = _answer_counters(name)
+    if isinstance(answer.seen, bool):
+        (seen if answer.seen else new).inc()
+        return
+    text = seen_in_json(answer)
+    for counter, initial in ((new, b"f"), (seen, b"t")):
+        if initial in text:
+            counter.inc(text.count(initial))
+    if answer.errors:
+        invalid.inc(len(answer.errors))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -117,12 +117,7 @@ class Route:
             if len(raw) <= SMALL_BYTES:
                 arguments["body"] = self._decode(request, raw)
             else:
-                body = (
-                    self.from_lines
-                    and not _is_text(request)
-                    and await bodies.decode_list(raw, self.body_type)
-                )
-                arguments["body"] = body or await asyncio.to_thread(self._decode, request, raw)
+                arguments["body"] = await asyncio.to_thread(self._decode, request, raw)
         call = Call(service, request, name, raw)
         answer = await self.handler(call, **arguments)
         if isinstance(answer, web.Response):

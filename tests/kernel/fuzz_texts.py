@@ -93,7 +93,7 @@ def compare(texts, rng):
     """Run one round, and return how many arrays the C code read."""
     for _ in range(100):
         compare_lines(texts, rng)
-        flags = bytes(rng.choices([0, 1], k=rng.choice([0, 1, 2, 70])))
+        flags = bytes(rng.choices([0, 1, 2], k=rng.choice([0, 1, 2, 70])))
         assert texts.write_json(flags) == twin.write_json(flags)
     around = [b"", b"", b'{"urls":', b'"]}' * 30]
     return sum(compare_array(texts, random_array(rng), *rng.choices(around, k=2)) for _ in range(400))

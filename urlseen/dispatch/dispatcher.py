@@ -25,7 +25,7 @@ from urlseen.messages import (
     UrlseenError,
 )
 from urlseen.receipts import Receipt
-from urlseen.recording import Recording, require_no_queue_fields, size_of
+from urlseen.recording import Recording, require_no_queue_fields, seen_in_json, size_of
 from urlseen_bloom.local import LocalBits
 
 Result = TypeVar("Result")
@@ -33,6 +33,8 @@ Result = TypeVar("Result")
 SMALL_BYTES = 256 * 1024
 """Working on a larger request, or one with more URLs than below, would hold up the others."""
 _SMALL_BATCH = 2000
+_LINKS_OF_A_PAGE = 200
+"""A larger batch is seldom all repeats, and the lock is a small part of its cost."""
 
 
 class Caller(NamedTuple):
@@ -126,20 +128,23 @@ class Dispatcher:
         return engine if engine and isinstance(engine.seen.bits, LocalBits) else None
 
     def _record_at_once(self, engine: Engine, request: ToRecord) -> Seen | None:
-        """Record without a switch of threads, if the lock is free."""
+        """Record without a switch of threads, if the lock is free. Repeats need no lock."""
         lock = engine.seen.bits.lock
-        if not lock.acquire(blocking=False):
-            return None
         try:
             batch = engine.batch_of(request)
-            return Recording(batch, is_alone=request.url is not None).answer(engine.add(batch))
+            if batch.valid_count > _LINKS_OF_A_PAGE or 1 in (new := engine.check(batch)):
+                if not lock.acquire(blocking=False):
+                    return None
+                try:
+                    new = engine.add(batch)
+                finally:
+                    lock.release()
         except UnknownFilter:
             return None  # It was replaced, and the general way follows the name.
         except UrlseenError as error:
             self._catalog.troubles.note(engine.name, error)
             raise
-        finally:
-            lock.release()
+        return Recording(batch, is_alone=request.url is not None).answer(new)
 
     async def _record_in_slices(self, caller: Caller, request: ToRecord) -> Seen:
         has_recorded = has_failed = False
@@ -150,7 +155,7 @@ class Dispatcher:
                 if not has_failed:
                     receipt = caller.receipt and caller.receipt._replace(offset=before)
                     answer = await self.record(Caller(caller.name, receipt=receipt), part)
-                    has_recorded = has_recorded or False in cast(list[bool | None], answer.seen)
+                    has_recorded = has_recorded or b"false" in seen_in_json(answer)
                     return answer
             except UrlseenError:
                 if caller.receipt or not has_recorded:

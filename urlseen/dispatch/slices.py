@@ -5,12 +5,13 @@ A thread would not do: the URL rules hold the GIL, and recording the filter's lo
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
-from typing import TypeVar, cast
+from typing import Any, TypeVar
 
-from msgspec import UNSET
+from msgspec import UNSET, Raw
 from msgspec.structs import replace
 
 from urlseen.messages import ItemError, Seen, Urls
+from urlseen.recording import seen_in_json, size_of
 
 Request = TypeVar("Request", bound=Urls)
 
@@ -22,13 +23,16 @@ async def in_slices(
     request: Request, size_bytes: int, ask: Callable[[Request, int], Awaitable[Seen]]
 ) -> Seen:
     """Join the answers about each slice. `ask` is also told how many valid items came before it."""
-    seen: list[bool | None] = []
+    pieces: list[bytes] = []
     errors: list[ItemError] = []
+    start = 0
     for part in _slices(request, size_bytes):
         await asyncio.sleep(0)
-        answer = await ask(part, len(seen) - len(errors))
-        errors += [replace(error, index=len(seen) + error.index) for error in answer.errors or ()]
-        seen += cast(list[bool | None], answer.seen)
+        answer = await ask(part, start - len(errors))
+        errors += [replace(error, index=start + error.index) for error in answer.errors or ()]
+        pieces.append(seen_in_json(answer)[1:-1])
+        start += size_of(part)
+    seen: Any = Raw(b"[%b]" % b",".join(pieces))
     return Seen(seen, errors or UNSET)
 
 

@@ -3,6 +3,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "../../bloom/urlseen_bloom/gil.h"
 #include "../../bloom/urlseen_bloom/spans.h"
 #include "plain_url.h"
 
@@ -94,26 +95,33 @@ typedef struct {
 INLINE bool make_room(Growing *buffer, size_t wanted) {
     if (buffer->room - buffer->size >= wanted) return true;
     size_t room = buffer->size + buffer->size / 2 + wanted;
-    char *bytes = room <= UINT32_MAX ? PyMem_Realloc(buffer->bytes, room) : NULL;
-    if (!bytes) return PyErr_NoMemory() != NULL;
+    char *bytes = room <= UINT32_MAX ? realloc(buffer->bytes, room) : NULL;
+    if (!bytes) return false;
     *buffer = (Growing){bytes, buffer->size, room};
     return true;
 }
 
-static bool write_keys(Strings urls, const Settings *settings, Growing *keys, Span *spans,
-                       PyObject *doubtful) {
+/* Leave the span of a doubtful URL empty, as no key is. Return false if out of memory. */
+static bool write_keys(Strings urls, const Settings *settings, Growing *keys, Span *spans) {
     if (!make_room(keys, urls.total_bytes + MAX_KEY_BYTES)) return false;
     for (size_t i = 0; i < urls.count; i++) {
         Text url = {urls.text + urls.spans[i].start, urls.text + urls.spans[i].end};
         if (!make_room(keys, size_of(url) > MAX_KEY_BYTES ? size_of(url) : MAX_KEY_BYTES)) return false;
         char *out = keys->bytes + keys->size;
         Text key = key_of(url, settings, out);
-        if (!key.start && !append_index(doubtful, i)) return false;
         if (key.start == url.start) write_text(out, url);
         spans[i] = (Span){keys->size, keys->size + size_of(key)};
         keys->size = spans[i].end;
     }
     return true;
+}
+
+static PyObject *indexes_of_empty(const Span *spans, size_t count) {
+    PyObject *indexes = PyList_New(0);
+    for (size_t i = 0; indexes && i < count; i++) {
+        if (spans[i].start == spans[i].end && !append_index(indexes, i)) Py_CLEAR(indexes);
+    }
+    return indexes;
 }
 
 static PyObject *py_keys_within(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -128,12 +136,15 @@ static PyObject *py_keys_within(PyObject *Py_UNUSED(module), PyObject *arguments
     Settings settings = settings_of(profile, dropped, tracking, max_bytes);
     Growing keys = {NULL, 0, 0};
     PyObject *key_spans = PyBytes_FromStringAndSize(NULL, urls.count * sizeof(Span));
-    PyObject *doubtful = key_spans ? PyList_New(0) : NULL;
-    if (doubtful && write_keys(urls, &settings, &keys, (Span *)PyBytes_AsString(key_spans), doubtful)) {
-        result = Py_BuildValue("y#OO", keys.bytes, (Py_ssize_t)keys.size, key_spans, doubtful);
-    }
-    PyMem_Free(keys.bytes);
-    Py_XDECREF(key_spans);
+    if (!key_spans) return NULL;
+    Span *found = (Span *)PyBytes_AsString(key_spans);
+    PyThreadState *thread = release_gil_for(urls.count);
+    bool written = write_keys(urls, &settings, &keys, found);
+    regain_gil(thread);
+    PyObject *doubtful = written ? indexes_of_empty(found, urls.count) : PyErr_NoMemory();
+    if (doubtful) result = Py_BuildValue("y#OO", keys.bytes, (Py_ssize_t)keys.size, key_spans, doubtful);
+    free(keys.bytes);
+    Py_DECREF(key_spans);
     Py_XDECREF(doubtful);
     return result;
 }

@@ -44,10 +44,11 @@ class Texts(Sequence[str]):
     @overload
     def __getitem__(self, index: slice) -> "Texts": ...
     def __getitem__(self, index: int | slice) -> "str | Texts":
-        spans = memoryview(self.spans).cast("Q")
         if isinstance(index, slice):
-            return Texts(self.text, spans[index].tobytes())
-        end, start = divmod(spans[index], 1 << 32)
+            return Texts(self.text, memoryview(self.spans).cast("Q")[index].tobytes())
+        if not -len(self.spans) <= index * SPAN.size < len(self.spans):
+            raise IndexError(index)
+        start, end = SPAN.unpack_from(self.spans, index * SPAN.size)
         return self.text[start:end].decode()
 
     def __iter__(self) -> Iterator[str]:

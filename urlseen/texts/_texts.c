@@ -112,7 +112,7 @@ static PyObject *py_join_lines(PyObject *Py_UNUSED(module), PyObject *arguments)
 }
 
 static PyObject *py_write_json(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    static const char WORDS[2][8] = {",false", ",true"};
+    static const char WORDS[3][8] = {",false", ",true", ",null"};
     const char *flags;
     Py_ssize_t count;
     if (!PyArg_ParseTuple(arguments, "y#", &flags, &count)) return NULL;
@@ -120,9 +120,9 @@ static PyObject *py_write_json(PyObject *Py_UNUSED(module), PyObject *arguments)
     char *json = PyMem_Calloc(count, sizeof *WORDS), *out = json;
     if (!json) return PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < count; i++) {
-        bool is_set = flags[i] != 0;
-        memcpy(out, WORDS[is_set], sizeof *WORDS);
-        out += strlen(",false") - is_set;
+        int word = (flags[i] != 0) + (flags[i] == 2);
+        memcpy(out, WORDS[word], sizeof *WORDS);
+        out += strlen(",false") - (word != 0);
     }
     *json = '[';
     *out++ = ']';

@@ -4,7 +4,6 @@ import itertools
 
 import msgspec
 
-from urlseen_bloom.flags import as_bools
 from urlseen_bloom.layout import SPAN
 
 
@@ -27,5 +26,5 @@ def join_lines(text: bytes, spans: bytes, flags: bytes, /) -> bytes:
 
 
 def write_json(flags: bytes, /) -> bytes:
-    """Return flags as a JSON array of booleans."""
-    return msgspec.json.encode(as_bools(flags))
+    """Return flags as a JSON array of booleans, with null for a 2."""
+    return msgspec.json.encode([None if flag == 2 else flag != 0 for flag in flags])

@@ -15,7 +15,7 @@ routes = Routes()
 async def seen(call: Call, body: ToRecord) -> Seen:
     """Record URLs, and say which were seen before. With `enqueue`, the new ones are now pending."""
     answer = await call.service.dispatcher.record(call.caller(keeps_receipt=True), body)
-    metrics.count_answers(call.name, answer.seen)
+    metrics.count_answers(call.name, answer)
     return answer
 
 
@@ -47,5 +47,5 @@ async def exchange(call: Call, body: ToExchange) -> Exchanged:
         body.enqueue.enqueue = True
     answer = await call.service.dispatcher.exchange(call.caller(keeps_receipt=True), body)
     if answer.enqueue:
-        metrics.count_answers(call.name, answer.enqueue.seen)
+        metrics.count_answers(call.name, answer.enqueue)
     return answer
