@@ -11,7 +11,7 @@ from urlseen.rules import RULES_VERSION, UrlRules
 from urlseen_bloom.errors import Conflict, DataLost, InvalidInput
 from urlseen_bloom.manifest import Manifest, Shape
 
-_UNITS = {"w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1}
+_UNITS = {"w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _MAX_DROP_PARAMS_BYTES = 1000
 
 
@@ -81,11 +81,11 @@ class Settings(SettingValues, frozen=True, forbid_unknown_fields=True):
 
 def parse_duration(text: str) -> float:
     """Return the seconds in a duration such as `30d`."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw]?)", text.strip().lower())
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|[smhdw]?)", text.strip().lower())
     # "1M" is a month to some and a minute to others.
     if not match or text.strip().endswith("M"):
         raise InvalidInput(
-            f"{text[:40]!r} is not a duration; write a number and s, m (minutes), h, d or w, as in 30d"
+            f"{text[:40]!r} is not a duration; write a number and ms, s, m (minutes), h, d or w, as in 30d"
         )
     return float(match[1]) * _UNITS[match[2] or "s"]
 

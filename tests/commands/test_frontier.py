@@ -110,6 +110,7 @@ def test_a_hosts_settings_change_one_by_one(urlseen, client):
     assert changed() == [2, 1, None, False, [60, 3600]]
     assert changed("--delay", "0", "--budget", "10k", "--pause") == [0, None, 10_000, True, [60, 3600]]
     assert changed("--clear", "delay", "--max-claims", 3, "--resume") == [2, 3, 10_000, False, [60, 3600]]
+    assert changed("--delay", "250ms")[0] == 0.25
     assert 590 < changed("--pause-for", "10m")[3] <= 600
     assert changed("--clear", "all", "--budget", 0) == [2, 1, 0, False, [60, 3600]]
 
@@ -144,6 +145,12 @@ def test_filters_are_listed_and_deleted(urlseen, client):
     assert urlseen("filters", "delete", "crawl") == "deleted the filter 'crawl'\n"
     assert "no filter 'crawl'" in urlseen("filters", "delete", "crawl", status=1)
     assert [line.split()[0] for line in urlseen("filters", "list").splitlines()] == ["filter", "default"]
+
+
+def test_a_mistyped_store_is_not_listed_as_an_empty_table(tmp_path):
+    listed = CliRunner().invoke(main, ["filters", "list", "--store", str(tmp_path / "typo")])
+    assert (listed.stdout, "check --store" in listed.stderr) == ("", True)
+    assert not (tmp_path / "typo").exists()
 
 
 def test_a_broken_filter_is_named_and_can_be_deleted(urlseen, folder):

@@ -24,6 +24,8 @@ def list_filters(target: targets.Target, as_json: bool) -> None:
     if as_json:
         for stats in found.filters:
             listings.print_json(stats)
+    elif not (found.filters or found.broken):
+        click.echo("there is no filter here; check --store or --server", err=True)
     else:
         listings.print_table(
             ["filter", "count", "bytes", "pending", "claimed", "failed"],

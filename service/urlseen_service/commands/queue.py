@@ -23,7 +23,7 @@ _REPORTED_LINES = 10
 _place = options.together(
     targets.one_filter,
     click.option("--host", help="Only this host, as in example.com."),
-    click.option("--prefix", help="Only URLs that start with this."),
+    click.option("--prefix", help="Only URLs that start with this, letter for letter."),
 )
 _selection = options.together(
     _place, click.option("--state", type=click.Choice(_STATES), help="Only this state.")
