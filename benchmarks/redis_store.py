@@ -121,6 +121,7 @@ def speed() -> None:
             ),
             "the same, new URLs, four layers": asking(grown.seen_many),
             "the same, new URLs, Cluster of three": asking(served(cluster.url).seen_many),
+            "the same, new URLs, a folder in place of Redis": asking(served("urlseen-data").seen_many),
             "bare pipelined `BITFIELD`": bare_bitfield(one.client),
             **{name: asking_peer(peer) for name, peer in peers(one.client).items()},
         }

@@ -10,7 +10,7 @@ from tests.support.redis_servers import Replicated
 from urlseen import Filter
 
 SETUPS = {"Sentinel": failovers.lost_by_sentinels, "Cluster": failovers.lost_by_a_cluster}
-CALLS_BY_SIZE = {1: 500, 1000: 10}
+CALLS_BY_SIZE = {1: 1000, 1000: 10}
 
 
 def losses(runs: int = 3) -> None:
