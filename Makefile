@@ -6,7 +6,7 @@ EXTRAS := scrapy,crawlee,parquet,demo,plot
 SCRAPY_TESTS := $(patsubst %,tests/crawling/test_%.py,dupefilter payloads scheduler scrapy_hosts similar)
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: run demo test test-model test-peers test-lowest lint benchmarks pins redis redis6
+.PHONY: run demo test test-model test-peers test-lowest lint benchmarks pins redis redis6 seaweedfs
 
 run: .venv/product
 	exec $(BIN)/urlseen serve $(FLAGS)
@@ -21,7 +21,7 @@ test: .venv/dev redis
 test-model: .venv/dev redis
 	MODEL_ROUNDS=$(or $(ROUNDS),30) MODEL_SEED=$(or $(SEED),1) $(BIN)/pytest --numprocesses auto --maxprocesses 4 tests/model $(FLAGS)
 
-test-peers: .venv/dev redis redis6 .tools/scrapy-oldest .tools/scrapy-refused
+test-peers: .venv/dev redis redis6 seaweedfs .tools/scrapy-oldest .tools/scrapy-refused
 	$(INSTALL) --group peers
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m peers $(FLAGS)
 	PYTHONPATH=$(CURDIR)/.tools/scrapy-oldest $(BIN)/pytest --numprocesses 2 --dist worksteal $(SCRAPY_TESTS)
@@ -68,6 +68,13 @@ redis:
 redis6:
 	@if [ ! -e .tools/redis6/bin/redis-server ] && command -v micromamba >/dev/null; then \
 		micromamba create --quiet --yes --prefix "$(CURDIR)/.tools/redis6" --channel conda-forge redis-server=6.2; \
+	fi
+
+# An S3-compatible server.
+seaweedfs:
+	@if ! command -v weed >/dev/null && command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix "$(CURDIR)/.tools/seaweedfs" --channel conda-forge seaweedfs && \
+		mkdir -p .tools/bin && ln -sf ../seaweedfs/bin/weed .tools/bin/; \
 	fi
 
 .venv/product: pyproject.toml constraints.txt $(C_SOURCES)

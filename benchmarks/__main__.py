@@ -43,6 +43,8 @@ PARTS = {
     "pages.passages": "passages.main",
     "pages.scale": "pages_scale.main",
     "pages.latency": "pages_latency.main",
+    "corpus.datatrove": "corpus.dedupe.beside_datatrove",
+    "corpus.scale": "corpus.dedupe.scale",
     "records.f1": "records.accuracy.whole_tables",
     "records.few": "records.accuracy.few_duplicates",
     "records.generated": "records.accuracy.generated",

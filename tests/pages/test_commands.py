@@ -1,6 +1,5 @@
 """`urlseen pages dedupe` and `compare`, on files as crawlers leave them."""
 
-import csv
 import gzip
 import io
 import json
@@ -8,41 +7,13 @@ import zlib
 
 import brotlicffi
 import pytest
-from click.testing import CliRunner
 from selectolax.lexbor import LexborHTMLParser
 from warcio.archiveiterator import ArchiveIterator
 
-from tests.support.processes import run
-from tests.support.prose import edited, prose
-from urlseen_service.cli import main
+from tests.support.prose import prose
+from tests.support.shards import chunked, clusters, line, record, response
 
 RUSSIAN = "Сегодня утром город объявил что новая линия метро до аэропорта откроется следующей весной"
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, caplog):
-    """Run `urlseen pages …` in this process, in a scratch folder, and return all that it printed."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-
-    def invoke(*arguments, status=0):
-        caplog.clear()
-        result = CliRunner().invoke(main, ["pages", *arguments], catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result.output + caplog.text
-
-    return invoke
-
-
-def line(id, text):
-    return json.dumps({"id": id, "text": text}).encode() + b"\n"
-
-
-def clusters(path):
-    with path.open(newline="") as file:
-        header, *rows = csv.reader(file)
-    assert header == ["id", "cluster"]
-    return [tuple(row) for row in rows]
 
 
 def test_the_first_of_each_page_is_kept_byte_for_byte(command, tmp_path):
@@ -54,17 +25,6 @@ def test_the_first_of_each_page_is_kept_byte_for_byte(command, tmp_path):
     assert "pages kept: 2; duplicates: 2" in printed
     assert gzip.decompress((tmp_path / "out.jsonl.gz").read_bytes()) == first + last + b"\n"
     assert clusters(tmp_path / "c.csv") == [("7", "7"), ("'=cmd()", "7"), ("7", "7"), ("in.gz:5", "in.gz:5")]
-
-
-def test_any_number_of_workers_gives_the_same_result(tmp_path):
-    lines = [line(n, edited(prose(n % 700, 60), n // 700 % 3, n)) for n in range(2000)]
-    (tmp_path / "in").write_bytes(b"".join(lines))
-    for workers in (1, 3):
-        flags = ["--output", f"out{workers}", "--clusters", f"c{workers}", "--workers", workers]
-        assert run("pages", "dedupe", "in", *flags, cwd=tmp_path).returncode == 0
-    assert (tmp_path / "out1").read_bytes().startswith(b"".join(lines[:700]))
-    assert (tmp_path / "out1").read_bytes() == (tmp_path / "out3").read_bytes()
-    assert clusters(tmp_path / "c1") == clusters(tmp_path / "c3")
 
 
 def test_a_bad_line_is_reported_with_its_number_and_loses_no_other(command, tmp_path):
@@ -122,21 +82,6 @@ def test_a_folder_is_copied_without_its_duplicates(command, tmp_path):
     out = tmp_path / "out"
     assert {str(path.relative_to(out)): path.read_bytes() for path in out.rglob("*.*")} == files
     assert "new or empty folder" in command("dedupe", "site", "--output", "out", status=1)
-
-
-def record(kind, uri, block):
-    header = f"WARC/1.0\r\nWARC-Type: {kind}\r\nWARC-Target-URI: http://example.test/{uri}\r\n"
-    return f"{header}Content-Length: {len(block)}\r\n\r\n".encode() + block + b"\r\n\r\n"
-
-
-def response(uri, body, *headers, status="200 OK", kind="text/html"):
-    head = "\r\n".join([f"HTTP/1.1 {status}", f"Content-Type: {kind}", *headers, "", ""])
-    return record("response", uri, head.encode() + body)
-
-
-def chunked(body):
-    pieces = [body[:20], body[20:], b""]
-    return b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in pieces)
 
 
 @pytest.mark.parametrize("suffix", ["warc", "warc.gz"])
@@ -213,3 +158,11 @@ def test_deleting_a_bad_line_and_running_again_loses_no_page(command, tmp_path):
 def test_a_file_in_another_form_is_refused_with_the_cause(command, tmp_path, content, cause):
     (tmp_path / "in").write_bytes(content)
     assert cause in command("dedupe", "in", status=1)
+
+
+def test_compare_refuses_a_binary_file_and_ignores_a_quoted_charset(command, tmp_path):
+    (tmp_path / "a.docx").write_bytes(b"PK\3\4" + bytes(range(256)))
+    (tmp_path / "plain.txt").write_text(RUSSIAN)
+    (tmp_path / "quoting.txt").write_text(f'{RUSSIAN} <meta charset="koi8-r">')
+    assert "a.docx: The page is binary" in command("compare", "a.docx", "plain.txt", status=1)
+    assert json.loads(command("compare", "quoting.txt", "plain.txt", "--json"))["text"].startswith(RUSSIAN)

@@ -1,6 +1,8 @@
 """Two texts as one HTML page: side by side, with every occurrence of their shared passages marked."""
 
+import base64
 import functools
+import hashlib
 from collections.abc import Iterator
 from importlib.resources import files
 from typing import TYPE_CHECKING, NamedTuple
@@ -74,7 +76,11 @@ def _templates() -> "jinja2.Environment":
     def load(name: str) -> str:
         return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
 
-    return jinja2.Environment(loader=jinja2.FunctionLoader(load), autoescape=True, trim_blocks=True)
+    templates = jinja2.Environment(loader=jinja2.FunctionLoader(load), autoescape=True, trim_blocks=True)
+    templates.filters["sha256"] = lambda text: base64.b64encode(
+        hashlib.sha256(text.encode()).digest()
+    ).decode()
+    return templates
 
 
 def _passages(text: str, spans: list[Span]) -> list[_Passage]:

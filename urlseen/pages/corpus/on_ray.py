@@ -81,7 +81,7 @@ def cluster(address: str, workers: int | None) -> Iterator[Runner]:
                 else:
                     stack.callback(ray.shutdown)
                     ray.init(address, **_QUIET)
-            except (OSError, RuntimeError, ValueError, ImportError, ray.exceptions.RayError) as error:
+            except Exception as error:  # Ray has no one kind for these.
                 raise Unavailable(f"Ray at {address} cannot be used: {error}") from None
         runner = _Cluster(ray, workers)
         stack.callback(runner.cancel)
@@ -91,7 +91,7 @@ def cluster(address: str, workers: int | None) -> Iterator[Runner]:
 def _start(ray: Any, workers: int | None, stack: contextlib.ExitStack) -> None:
     # Ray's sockets go here, and their paths must be short.
     folder = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True))
-    stack.callback(ray.shutdown)
+    stack.callback(_stop, ray)
     # With the dashboard and usage statistics both off, Ray still starts their process, which asks the
     # metadata addresses of three clouds where it is. No setting prevents that, and no task needs it.
     with mock.patch("ray._private.node.Node.start_api_server"):
@@ -106,6 +106,17 @@ def _start(ray: Any, workers: int | None, stack: contextlib.ExitStack) -> None:
             _temp_dir=folder,
             **_QUIET,
         )
+
+
+def _stop(ray: Any) -> None:
+    import psutil  # Ray brings it.
+
+    started = psutil.Process().children(recursive=True)
+    ray.shutdown()
+    # Agents that were still starting would wait a minute for their node.
+    for process in started:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def _check_reachable(address: str) -> None:

@@ -203,14 +203,23 @@ class Remote(Place):
         except (ImportError, ValueError) as error:
             raise InvalidInput(f"{self} cannot be opened ({error}). For s3://, add the extra [s3].") from None
 
-    def is_folder(self) -> bool:
-        return bool(self._system.isdir(self.path))
-
-    def stamp(self) -> Stamp:
+    @contextlib.contextmanager
+    def _in_errors(self) -> Iterator[None]:
+        """s3fs does not say which address failed."""
         try:
-            return _remote_stamp(self._system.info(self.path))
+            yield
         except FileNotFoundError:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.path) from None
+        except PermissionError as error:
+            raise PermissionError(errno.EACCES, str(error), self.path) from None
+
+    def is_folder(self) -> bool:
+        with self._in_errors():
+            return bool(self._system.isdir(self.path))
+
+    def stamp(self) -> Stamp:
+        with self._in_errors():
+            return _remote_stamp(self._system.info(self.path))
 
     def names(self) -> set[str]:
         try:

@@ -1,0 +1,58 @@
+"""With --store, the same input gives the same result, however it is named."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support.processes import run
+from tests.support.prose import prose
+from tests.support.release import FIRST_RELEASE, environment_of
+from tests.support.shards import clusters, contents, line
+
+KEPT = line(1, prose(1)) + b"".join(
+    json.dumps(row).encode() + b"\n" for row in ({"text": prose(2)}, {"html": f"<nav>x</nav><p>{prose(3)}"})
+)
+
+
+@pytest.fixture
+def may(tmp_path):
+    (tmp_path / "crawl").mkdir()
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "crawl/may.jsonl").write_bytes(KEPT * 2)
+    (tmp_path / "link").symlink_to("crawl")
+
+
+def test_the_same_file_is_known_from_anywhere_and_a_copy_is_not(command, may, tmp_path):
+    def kept(name):
+        command("dedupe", name, "--store", "store", "--output", "out.jsonl")
+        return (tmp_path / "out.jsonl").read_bytes()
+
+    for name in ("crawl/may.jsonl", "elsewhere/../crawl/may.jsonl", "link/may.jsonl", "crawl"):
+        assert kept(name) == KEPT
+    shutil.copy(tmp_path / "crawl/may.jsonl", tmp_path / "june.jsonl")
+    assert kept("june.jsonl") == b""
+    shutil.move(tmp_path / "crawl/may.jsonl", tmp_path / "moved.jsonl")
+    assert kept("moved.jsonl") == KEPT
+
+
+def test_a_store_of_the_first_release_still_matches(command, may, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/a.html").write_bytes(page := f"<p>{prose(4)}".encode())
+    old = environment_of(FIRST_RELEASE, tmp_path / "release")
+    for name in ("../link/may.jsonl", "../site"):
+        ran = run("pages", "dedupe", name, "--store", "../store", cwd=tmp_path / "elsewhere", env=old)
+        assert ran.returncode == 0 and "reading" not in ran.stderr, ran.stderr
+    (tmp_path / "new.jsonl").write_bytes(line(9, prose(3)) + line(10, prose(4)))
+    for _ in range(2):
+        command("dedupe", "crawl", "site", "new.jsonl", "--store", "store", "--output-dir", "out")
+        assert contents(tmp_path / "out") == {"may.jsonl": KEPT, "new.jsonl": b"", "site/a.html": page}
+
+
+@pytest.mark.parametrize("kind", ["folder", "redis"])
+def test_a_new_store_keeps_the_same_pages_and_the_server_counts_them(crawl, tmp_path, new_store, serve, kind):
+    store, shards = new_store(kind), sorted(crawl.folder.iterdir())[:2]
+    flags = ["--store", store, "--no-passages", "--clusters", tmp_path / "c", "--workers", 2]
+    assert run("pages", "dedupe", *shards, *flags).returncode == 0
+    assert clusters(tmp_path / "c") == crawl.clusters[:500]
+    assert serve("--store", store).get("/stats")["pages"] == len({kept for _, kept in crawl.clusters[:500]})
