@@ -1,4 +1,4 @@
-"""`urlseen new` on ten million lines, beside awk."""
+"""`urlseen new` on two million lines, beside awk."""
 
 import functools
 import shutil
@@ -11,7 +11,7 @@ from benchmarks.harness import publish, seconds, spread, take_turns
 from benchmarks.workload import batches, ratio
 from tests.support.processes import URLSEEN
 
-ROUNDS = 3
+ROUNDS = 5
 FIRST_OF_EACH = "!s[$0]++"
 OURS = "`urlseen new`"
 
@@ -22,7 +22,7 @@ def write_list(path: Path, count: int) -> None:
             file.write("\n".join([*batch, ""]))
 
 
-def main(count: int = 10_000_000) -> None:
+def main(count: int = 2_000_000) -> None:
     commands = {f"`{awk}`": [awk, FIRST_OF_EACH] for awk in ("gawk", "mawk") if shutil.which(awk)}
     peers = list(commands)
     commands |= {OURS: [*URLSEEN, "new"], "`urlseen new --rules none`": [*URLSEEN, "new", "--rules", "none"]}
@@ -46,7 +46,7 @@ def main(count: int = 10_000_000) -> None:
         "lines",
         ["command", "seconds", "peak memory, MB", "lines printed", *(f"speed over {x}" for x in peers)],
         [
-            [name, spread(times[name], ".1f"), f"{max(peaks[name]):,.0f}", f"{printed[name]:,}"]
+            [name, spread(times[name], ".2f"), f"{max(peaks[name]):,.0f}", f"{printed[name]:,}"]
             + [f"{ratio(times[peer], times[name]):.2f}×" for peer in peers]
             for name in commands
         ],

@@ -15,6 +15,7 @@ from urlseen.texts import join_lines
 from urlseen_bloom.flags import flagged, only, opposite
 from urlseen_bloom.kernel import DIGEST_BYTES
 from urlseen_service import options, url_lists
+from urlseen_service.read_ahead import read_ahead
 
 _REPORTED_LINES = 10
 
@@ -100,8 +101,10 @@ def valid_batches(
     invalid = 0
     for path in files or [url_lists.STDIN]:
         lines_before = 0
-        for lines in url_lists.read_batches(path, column):
-            batch = engine.batch(lines)
+        batches = ((lines, engine.batch(lines)) for lines in url_lists.read_batches(path, column))
+        # A thread that waits on a pipe cannot be stopped, and a table's reader may be in C++ at exit.
+        is_plain_file = column is None and path != url_lists.STDIN and os.path.isfile(path)
+        for lines, batch in read_ahead(batches) if is_plain_file else batches:
             for index, error in sorted(batch.errors.items()):
                 if lines[index].strip() and (invalid := invalid + 1) <= _REPORTED_LINES:
                     click.echo(f"{path}:{lines_before + index + 1}: skipped: {error}", err=True)
