@@ -60,7 +60,13 @@ local function rest(host, rules, start)
 end
 
 local function place(host, rules, next_round)
-  local counts, rests = host[COUNTS], {}
+  local counts = host[COUNTS]
+  if rules == NO_RULES and not host[RESTS][1] then  -- What the rest comes to for most hosts.
+    local has_work = counts[PENDING + 1] + counts[PENDING + REVISIT + 1] > 0
+    host[HELD], host[WAKE], host[ROUND] = 0, 0, has_work and (host[ROUND] > 0 and host[ROUND] or next_round) or 0
+    return
+  end
+  local rests = {}
   for _, ending in ipairs(host[RESTS]) do
     if ending > now and rules.delay > 0 then rests[#rests + 1] = min(ending, now + rules.delay) end
   end

@@ -191,6 +191,7 @@ local function change_hosts(changes, name_field, change)
   end
   local before = defaults()
   for _, each in ipairs(changes) do change(touch(load_host(each[name_field])), each) end
+  usual_rules = nil
   if defaults() ~= before then progress[REVIEW] = '' end
 end
 

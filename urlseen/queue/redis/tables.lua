@@ -12,7 +12,7 @@ local function sortable(value) return pack('>d', value) end
 local function rank(priority, number) return pack('>I4d', TOP_PRIORITY - priority, number) end
 local function places(state, name) return pack('>c1Bs', 's', state, name) end
 local function number_in(member) return (unpack_from('>d', member, #member - 7)) end
-local function key_member(entry) return 'k' .. entry[KEY] .. entry[TICKET] .. '\0' .. sortable(entry[NUMBER]) end
+local function key_member(entry) return pack('>c1c0sd', 'k', entry[KEY], entry[TICKET], entry[NUMBER]) end
 
 local function entry_in(member)
   local entry = decode(member:sub(10))
@@ -44,10 +44,17 @@ local function load_host(name)
   return hosts[name]
 end
 
-local function rules_of(host) return rules_under(host, load_host(DEFAULTS)) end
+local usual_rules
+local function rules_of(host)
+  if next(host[OWN]) or next(host[SUGGESTED]) or host[PAUSED_UNTIL] > 0 then return rules_under(host, load_host(DEFAULTS)) end
+  usual_rules = usual_rules or rules_under(host, load_host(DEFAULTS))
+  return usual_rules
+end
 
 local function turn_member(host)
-  if host[ROUND] > 0 then return 'r' .. sortable(host[ROUND]) .. rank(host[BEST_PRIORITY], host[BEST_NUMBER]) .. host[NAME] end
+  if host[ROUND] > 0 then
+    return pack('>c1dI4dc0', 'r', host[ROUND], TOP_PRIORITY - host[BEST_PRIORITY], host[BEST_NUMBER], host[NAME])
+  end
   return host[WAKE] > 0 and 'w' .. sortable(host[WAKE]) .. host[NAME]
 end
 
@@ -65,7 +72,7 @@ end
 local function index(entry, write)
   local state, number = entry[STATE], entry[NUMBER]
   write(entry_members[entry])
-  write(places(state, entry[HOST]) .. rank(entry[PRIORITY], number))
+  write(pack('>c1BsI4d', 's', state, entry[HOST], TOP_PRIORITY - entry[PRIORITY], number))
   if state < DELAYED then write(pack('>c1dd', 'a', entry[SINCE], number)) end
   if state >= CLAIMED and state < FAILED then write(pack('>c1dd', state < DELAYED and 'l' or 't', entry[DUE], number)) end
 end

@@ -14,7 +14,11 @@ from urlseen.queue.hosts import HostRecord
 _STORED = [name for name in Entry.__struct_fields__ if name != "payload"]
 _CHANGING = ["state", "due", "since", "attempts", "error", "token", "visit", "interval", "size"]
 _SELECT = f"SELECT {', '.join(x if x in _STORED else repr('') for x in Entry.__struct_fields__)} FROM queue"
-_INSERT = f"INSERT INTO queue ({', '.join(_STORED)}) VALUES ({', '.join('?' * len(_STORED))})"
+_ROWS_AN_INSERT = 16
+_ROW = f"({', '.join('?' * len(_STORED))})"
+# OR FAIL spares SQLite a journal of the statement. An error rolls the whole transaction back.
+_INSERT = f"INSERT OR FAIL INTO queue ({', '.join(_STORED)}) VALUES {_ROW}"
+_INSERT_SEVERAL = _INSERT + f", {_ROW}" * (_ROWS_AN_INSERT - 1)
 _UPDATE = f"UPDATE queue SET {' = ?, '.join(_CHANGING)} = ? WHERE number = ?"
 _ANY = "IN (SELECT value FROM json_each(?))"
 _LEASES = "INDEXED BY leases WHERE state BETWEEN 2 AND 3"
@@ -65,7 +69,10 @@ class Tables:
         self.deleted: list[Entry] = []
 
     def insert(self, entries: Sequence[Entry]) -> None:
-        self.run_many(_INSERT, map(_new_row, entries))
+        rest = len(entries) % _ROWS_AN_INSERT
+        self.run_many(_INSERT, map(_new_row, entries[:rest]))
+        values = itertools.chain.from_iterable(map(_new_row, entries[rest:]))
+        self.run_many(_INSERT_SEVERAL, zip(*[values] * (_ROWS_AN_INSERT * len(_STORED)), strict=True))
         self.write_payloads([entry for entry in entries if entry.payload])
 
     def write_payloads(self, entries: Sequence[Entry]) -> None:
@@ -88,11 +95,12 @@ class Tables:
     def write_hosts(self, kept: Sequence[HostRecord], blank: Sequence[str]) -> None:
         turns, moved, stayed = self._known.turns, [], []
         for host in kept:
+            record = bytearray(_encode(host))  # sqlite3 would look for an adapter for bytes.
             if (turn := _turn(host)) == turns.get(host.name):
-                stayed.append((_encode(host), host.name))
+                stayed.append((record, host.name))
             else:
                 turns[host.name] = turn
-                moved.append((host.name, _encode(host), *turn))
+                moved.append((host.name, record, *turn))
         if stayed:  # This spares the indexes.
             self.run_many("UPDATE host_records SET record = ? WHERE name = ?", stayed)
         if moved:
