@@ -10,7 +10,7 @@ PANELS = {
     "http-batches": "Over the network, batches of 1,000",
     "in-process-speed": "In one process",
 }
-PEERS = ("RedisBloom", "pybloom", "abloom", "the floor")
+PEERS = ("RedisBloom", "pybloom", "abloom", "aiohttp")
 # So slow that they would flatten the other bars. The table has them.
 LEFT_OUT = ("for each key", "Python twin")
 

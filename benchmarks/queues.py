@@ -21,7 +21,7 @@ from urlseen import Client, Filter
 
 ROUNDS = 5
 URLS_A_ROUND = 20_000
-BACKLOG = 10_000_000
+BACKLOG, BACKLOG_ON_REDIS = 10_000_000, 2_000_000
 PEER = "scrapy-redis's queue"
 PAYLOAD = {"callback": "parse", "meta": {"depth": 2}}
 
@@ -96,7 +96,7 @@ def speed() -> None:
 
 def fill(store: object, first: int, count: int) -> None:
     with Filter(store, capacity=2 * BACKLOG) as seen:
-        for batch in batches(count, first, 10_000):
+        for batch in batches(count, first, 100_000):
             seen.enqueue(batch, payloads=[PAYLOAD] * len(batch))
 
 
@@ -130,8 +130,8 @@ def compare_backlogs(folder: Path, one: Redis) -> None:
 
 def backlog() -> None:
     with tempfile.TemporaryDirectory() as folder, Redis() as one:
-        for store in (folder, one.url):
-            fill(store, 0, BACKLOG)
+        fill(folder, 0, BACKLOG)
+        fill(one.url, 0, BACKLOG_ON_REDIS)
         compare_backlogs(Path(folder), one)
 
 

@@ -97,8 +97,8 @@ def main(count: int = CAPACITY) -> None:
         for name, connect in CLIENTS.items():
             server = stack.enter_context(Server("--capacity", CAPACITY, "--error-rate", ERROR_RATE))
             contenders[name] = Contender(connect(server), functools.partial(cpu_seconds, server.process.pid))
-        bare = stack.enter_context(bare_server(only_decode))
-        contenders["the floor: aiohttp and msgspec, no filter"] = Contender(
+        bare = stack.enter_context(bare_server(only_decode, on_uvloop=True))
+        contenders["aiohttp and msgspec, no filter"] = Contender(
             plain(bare, "urls", *MSGSPEC), functools.partial(cpu_seconds, bare.process.pid)
         )
         wall, cpu = ({name: [] for name in contenders} for _ in range(2))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 
 import msgspec
+import uvloop
 from aiohttp import web
 
 from benchmarks.harness import publish, spread, take_turns
@@ -31,12 +32,16 @@ async def tuned(request: web.Request) -> web.Response:
 
 
 @contextlib.contextmanager
-def bare_server(handler: Callable) -> Iterator[SimpleNamespace]:
+def bare_server(handler: Callable, on_uvloop: bool = False) -> Iterator[SimpleNamespace]:
     app = web.Application()
     app.router.add_post("/seen", handler)
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        options = {"sock": listener, "access_log": None, "print": None}
-        process = multiprocessing.get_context("fork").Process(target=web.run_app, args=(app,), kwargs=options)
+
+        def serve() -> None:
+            loop = uvloop.new_event_loop() if on_uvloop else None
+            web.run_app(app, sock=listener, access_log=None, print=None, loop=loop)
+
+        process = multiprocessing.get_context("fork").Process(target=serve)
         process.start()
         try:
             yield SimpleNamespace(port=listener.getsockname()[1], process=process)
@@ -81,11 +86,11 @@ def requests_a_second(port: int, connections: int, url_batches: Iterator[list[st
         return count / (time.perf_counter() - start)
 
 
-def main(count: int = 20_000) -> None:
+def main(count: int = 5_000) -> None:
     with contextlib.ExitStack() as stack:
         ports = {
             PEER: stack.enter_context(bare_server(usual)).port,
-            "bare aiohttp with msgspec": stack.enter_context(bare_server(tuned)).port,
+            "the same with msgspec and uvloop": stack.enter_context(bare_server(tuned, True)).port,
             "urlseen": stack.enter_context(Server()).port,
             "urlseen, `--store memory`": stack.enter_context(Server("--store", "memory")).port,
         }

@@ -1,6 +1,5 @@
 """Starting the server: its socket, its store, and its workers."""
 
-import asyncio
 import contextlib
 import logging
 import multiprocessing
@@ -112,9 +111,11 @@ def _work(
     lifeline: int | None = None,
 ) -> None:
     # Only now: prometheus-client decides on import whether its counters are shared between processes.
+    import uvloop
+
     from urlseen_service.worker import work
 
-    asyncio.run(work(config, catalog, listener, does_upkeep, on_ready, lifeline))
+    uvloop.run(work(config, catalog, listener, does_upkeep, on_ready, lifeline))
 
 
 def _supervise(config: Config, listener: socket.socket, start_line: str) -> None:

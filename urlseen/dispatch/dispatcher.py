@@ -7,10 +7,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar, cast
 
+from urlseen.batch import Batch
 from urlseen.catalog import Catalog
 from urlseen.dispatch.jobs import Job, apply
 from urlseen.dispatch.lane import GROUP_SIZE, Lane
-from urlseen.dispatch.slices import in_slices
+from urlseen.dispatch.singles import Singles
+from urlseen.dispatch.slices import Slicer
 from urlseen.dispatch.waiting import Waiters
 from urlseen.engine import Engine
 from urlseen.messages import (
@@ -21,11 +23,11 @@ from urlseen.messages import (
     ToClaim,
     ToExchange,
     ToRecord,
-    UnknownFilter,
     UrlseenError,
 )
 from urlseen.receipts import Receipt
 from urlseen.recording import Recording, require_no_queue_fields, seen_in_json, size_of
+from urlseen_bloom.flags import opposite
 from urlseen_bloom.local import LocalBits
 
 Result = TypeVar("Result")
@@ -51,6 +53,8 @@ class Dispatcher:
         # Pages and records have threads of their own, so that they never keep URLs waiting for one.
         self._heavy_threads = ThreadPoolExecutor(2, "heavy")
         self._lanes: dict[str, Lane] = {}
+        self._singles: dict[str, Singles] = {}
+        self._slicer = Slicer()
         self._waiters: dict[str, Waiters] = {}
         self.is_stopping = False
 
@@ -63,8 +67,8 @@ class Dispatcher:
         count, engine = size_of(request), self._local(caller.name)
         if not engine or request.explain:
             return await self.run(caller.name, lambda engine: engine.look_up(request))
-        if not _is_small(caller, count) and count > 1:
-            return await in_slices(
+        if not self._is_small(caller, count) and count > 1:
+            return await self._slicer.run(
                 request, caller.size_bytes, lambda part, _: self.check(Caller(caller.name), part)
             )
         try:
@@ -75,9 +79,16 @@ class Dispatcher:
     async def record(self, caller: Caller, request: ToRecord) -> Seen:
         if not request.enqueue and (engine := self._local(caller.name)):
             require_no_queue_fields(request)
-            if _is_small(caller, count := size_of(request)):
-                if not caller.receipt and (answer := self._record_at_once(engine, request)):
-                    return answer
+            is_small = self._is_small(caller, count := size_of(request))
+            if request.url is not None:
+                if (
+                    not caller.receipt
+                    and (seen := await self._singles_of(caller.name).submit(request.url)) is not None
+                ):
+                    return Seen(seen)
+            elif is_small:
+                if not caller.receipt and (new := _add_at_once(engine, batch := engine.batch_of(request))):
+                    return Recording(batch).answer(new)
             elif engine.settings.grow and count > 1:  # One that may not grow refuses a batch as a whole.
                 return await self._record_in_slices(caller, request)
         return cast(Seen, (await self.exchange(caller, ToExchange(request))).enqueue)
@@ -89,7 +100,7 @@ class Dispatcher:
             if not urls.enqueue:
                 require_no_queue_fields(urls)
         job = Job(request, caller.receipt, count)
-        if job.size <= GROUP_SIZE and caller.size_bytes <= SMALL_BYTES and name in self._catalog.opened:
+        if self._is_small(caller, job.size, GROUP_SIZE) and name in self._catalog.opened:
             await (self._lanes.get(name) or self._lanes.setdefault(name, Lane(self._catalog, name))).submit(
                 job
             )
@@ -123,28 +134,26 @@ class Dispatcher:
     def close(self) -> None:
         self._heavy_threads.shutdown(cancel_futures=True)
 
+    def _is_small(self, caller: Caller, count: int, most: int = _SMALL_BATCH) -> bool:
+        if count > most or caller.size_bytes > SMALL_BYTES:
+            return False
+        if caller.size_bytes:  # A slice has none.
+            self._slicer.note_company()
+        return True
+
     def _local(self, name: str) -> Engine | None:
         engine = self._catalog.opened.get(name)
         return engine if engine and isinstance(engine.seen.bits, LocalBits) else None
 
-    def _record_at_once(self, engine: Engine, request: ToRecord) -> Seen | None:
-        """Record without a switch of threads, if the lock is free. Repeats need no lock."""
-        lock = engine.seen.bits.lock
-        try:
-            batch = engine.batch_of(request)
-            if batch.valid_count > _LINKS_OF_A_PAGE or 1 in (new := engine.check(batch)):
-                if not lock.acquire(blocking=False):
-                    return None
-                try:
-                    new = engine.add(batch)
-                finally:
-                    lock.release()
-        except UnknownFilter:
-            return None  # It was replaced, and the general way follows the name.
-        except UrlseenError as error:
-            self._catalog.troubles.note(engine.name, error)
-            raise
-        return Recording(batch, is_alone=request.url is not None).answer(new)
+    def _singles_of(self, name: str) -> Singles:
+        if name not in self._singles:
+            self._singles[name] = Singles(functools.partial(self._record_singles, name))
+        return self._singles[name]
+
+    def _record_singles(self, name: str, urls: list[str]) -> list[bool | None]:
+        if (engine := self._local(name)) and (new := _add_at_once(engine, batch := engine.batch(urls))):
+            return batch.answers(opposite(new))
+        return [None] * len(urls)
 
     async def _record_in_slices(self, caller: Caller, request: ToRecord) -> Seen:
         has_recorded = has_failed = False
@@ -166,12 +175,27 @@ class Dispatcher:
             return Recording(batch).answer(b"\1" * batch.valid_count)
 
         engine = self._catalog.opened[caller.name]
-        return await in_slices(request, caller.size_bytes, record)
+        return await self._slicer.run(request, caller.size_bytes, record)
 
     async def _look(self, name: str, request: ToClaim) -> Claims:
         once = ToClaim(request.limit, request.lease_seconds, 0, request.max_per_host, request.skip_hosts)
         return cast(Claims, (await self.exchange(Caller(name), ToExchange(claim=once))).claim)
 
 
-def _is_small(caller: Caller, count: int) -> bool:
-    return count <= _SMALL_BATCH and caller.size_bytes <= SMALL_BYTES
+def _add_at_once(engine: Engine, batch: Batch) -> bytes | None:
+    """Record without a switch of threads. Repeats need no lock.
+
+    If the lock is taken or anything fails, no bit is set, and the general way waits or names the error.
+    """
+    lock = engine.seen.bits.lock
+    try:
+        if batch.valid_count <= _LINKS_OF_A_PAGE and 1 not in (new := engine.check(batch)):
+            return new
+        if lock.acquire(blocking=False):
+            try:
+                return engine.add(batch)
+            finally:
+                lock.release()
+    except (UrlseenError, OSError):
+        pass
+    return None

@@ -1,21 +1,23 @@
 /* From bytes to spans and back, with no object for each string. twin.py says what each function does. */
 #define Py_LIMITED_API 0x030B0000
 #define PY_SSIZE_T_CLEAN
+#include "../../bloom/urlseen_bloom/gil.h"
 #include "../../bloom/urlseen_bloom/spans.h"
 #include "reading.h"
 
-enum { FIRST_SPANS = 1024 };
+enum { FIRST_SPANS = 1024, BYTES_A_KEY = 128 };
 
 typedef struct {
     Span *spans;
     size_t count, room;
+    bool lacks_memory;
 } Found;
 
 INLINE bool note(Found *found, size_t start, size_t end) {
     if (found->count == found->room) {
         size_t room = found->room ? 4 * found->room : FIRST_SPANS;
-        Span *spans = PyMem_Realloc(found->spans, room * sizeof(Span));
-        if (!spans) return PyErr_NoMemory() != NULL;
+        Span *spans = realloc(found->spans, room * sizeof(Span));
+        if ((found->lacks_memory = !spans)) return false;
         found->spans = spans;
         found->room = room;
     }
@@ -27,10 +29,10 @@ static PyObject *bytes_of(Found found) {
     return PyBytes_FromStringAndSize((char *)found.spans, found.count * sizeof(Span));
 }
 
-static PyObject *none_unless_failed(void) { return PyErr_Occurred() ? NULL : Py_NewRef(Py_None); }
+static PyObject *none_unless_failed(Found found) { return found.lacks_memory ? PyErr_NoMemory() : Py_NewRef(Py_None); }
 
 /* Return the end of the array whose items start at `at`. Strings with escapes are rewritten in `*copy`. */
-static const char *read_array(Text raw, const char *at, size_t max_items, Found *found, PyObject **copy) {
+static const char *read_array(Text raw, const char *at, size_t max_items, Found *found, char **copy) {
     while (found->count < max_items) {
         at = skip_space((Text){at, raw.end});
         if (at == raw.end || *at++ != '"') return NULL;
@@ -39,10 +41,13 @@ static const char *read_array(Text raw, const char *at, size_t max_items, Found 
         if (!quote) return NULL;
         size_t start = at - raw.start, end = quote - raw.start;
         if (has_escape) {
-            if (!*copy && !(*copy = PyBytes_FromStringAndSize(raw.start, size_of(raw)))) return NULL;
-            char *text = PyBytes_AsString(*copy), *written = write_unescaped(text + start, (Text){at, quote});
+            if (!*copy) {
+                if ((found->lacks_memory = !(*copy = malloc(size_of(raw))))) return NULL;
+                write_text(*copy, raw);
+            }
+            char *written = write_unescaped(*copy + start, (Text){at, quote});
             if (!written) return NULL;
-            end = written - text;
+            end = written - *copy;
         }
         at = skip_space((Text){quote + 1, raw.end});
         if (!note(found, start, end) || at == raw.end) return NULL;
@@ -53,21 +58,25 @@ static const char *read_array(Text raw, const char *at, size_t max_items, Found 
 }
 
 static PyObject *py_read_json(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    PyObject *raw, *copy = NULL, *result;
+    PyObject *raw, *result;
+    char *copy = NULL;
     Py_ssize_t start, max_items;
     if (!PyArg_ParseTuple(arguments, "Snn", &raw, &start, &max_items)) return NULL;
     const char *bytes = PyBytes_AsString(raw);
     Py_ssize_t size = PyBytes_Size(raw);
     if (start < 0 || start >= size || size > UINT32_MAX || bytes[start] != '[') return Py_NewRef(Py_None);
-    Found found = {NULL, 0, 0};
+    Found found = {NULL, 0, 0, false};
+    PyThreadState *thread = release_gil_for(size / BYTES_A_KEY);
     const char *end = read_array((Text){bytes, bytes + size}, bytes + start + 1, max_items, &found, &copy);
+    regain_gil(thread);
     if (end) {
-        result = Py_BuildValue("ONn", copy ? copy : raw, bytes_of(found), (Py_ssize_t)(end - bytes));
+        PyObject *text = copy ? PyBytes_FromStringAndSize(copy, size) : Py_NewRef(raw);
+        result = Py_BuildValue("NNn", text, bytes_of(found), (Py_ssize_t)(end - bytes));
     } else {
-        result = none_unless_failed();
+        result = none_unless_failed(found);
     }
-    Py_XDECREF(copy);
-    PyMem_Free(found.spans);
+    free(copy);
+    free(found.spans);
     return result;
 }
 
@@ -76,14 +85,14 @@ static PyObject *py_split_lines(PyObject *Py_UNUSED(module), PyObject *arguments
     if (!PyArg_ParseTuple(arguments, "S", &text)) return NULL;
     const char *bytes = PyBytes_AsString(text);
     size_t size = PyBytes_Size(text), start = 0;
-    Found found = {NULL, 0, 0};
+    Found found = {NULL, 0, 0, false};
     while (start <= size && size <= UINT32_MAX) {
         const char *end = end_of_line((Text){bytes + start, bytes + size});
         if (!end || !note(&found, start, end - bytes)) break;
         start = end - bytes + 1;
     }
-    PyObject *result = start > size ? bytes_of(found) : none_unless_failed();
-    PyMem_Free(found.spans);
+    PyObject *result = start > size ? bytes_of(found) : none_unless_failed(found);
+    free(found.spans);
     return result;
 }
 
