@@ -99,10 +99,31 @@ class ScratchIndex(SqliteIndex):
     def __init__(self) -> None:
         super().__init__(None)
 
+    @contextlib.contextmanager
+    def _open(self, write: bool) -> Iterator[Tables]:
+        # Most are never written, and have nothing to look up.
+        with (
+            super()._open(write)
+            if write or self._connection
+            else contextlib.nullcontext(_NoTables()) as tables
+        ):
+            yield tables
+
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect("", isolation_level=None)
         connection.executescript(_SCHEMA)
         return connection
+
+
+class _NoTables:
+    def read(self, table: Table, keys: list[Any]) -> Rows:
+        return {}
+
+    def read_marks(self, marks: bytes) -> dict[int, list[int]]:
+        return {}
+
+    def commit(self, rows: dict[Table, Rows], unmark: dict[int, bytes], mark: dict[int, bytes]) -> None:
+        raise AssertionError("only for reading")
 
 
 class _SqliteTables:

@@ -39,7 +39,7 @@ def fold(text: str) -> tuple[Units, Places | None]:
     """Return the units and the place of each in `text`, or None if each is at its own index."""
     points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
     units = _only_unit.take(points)
-    if not units.all():
+    if units.min(initial=1) == _UNKNOWN:
         _learn(np.unique(points[units == _UNKNOWN]).tolist())
         units = _only_unit.take(points)
     if units.max(initial=0) != _NOT_ONE:

@@ -1,9 +1,11 @@
 """A page from the bytes that hold it: a file, a response's body, or a line of JSON."""
 
+import contextlib
 import json
 import re
 from typing import IO, Any, NamedTuple
 
+import msgspec
 from w3lib.encoding import html_body_declared_encoding, html_to_unicode, http_content_type_encoding
 
 from urlseen.matches import Page
@@ -17,6 +19,8 @@ _START_CHARACTERS = 1024
 _CONTROLS = re.compile(r"[\0-\x08\x0e-\x1a]")
 # A page may have a stray control character. The start of a binary file has many.
 _MAX_CONTROLS = 8
+
+_decode_row = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class NoText(InvalidInput):
@@ -53,8 +57,10 @@ def read_file(file: IO[bytes], name: str) -> tuple[bytes, str]:
 
 
 def parse_line(line: bytes) -> dict[str, Any]:
+    with contextlib.suppress(msgspec.DecodeError, ValueError, RecursionError):
+        return _decode_row(line)
     try:
-        # Unlike msgspec, this accepts the halves of emoji that scraped text is full of.
+        # Unlike the quicker msgspec, this accepts the halves of emoji that scraped text is full of.
         row = json.loads(line)
     except json.JSONDecodeError as error:
         raise InvalidInput(
@@ -74,9 +80,10 @@ def row_id(row: dict[str, Any], fields: Fields) -> str:
 
 
 def row_page(id: str, row: dict[str, Any], fields: Fields) -> Page:
-    text, html = _field(row, fields.text), _field(row, fields.html)
+    text = _field(row, fields.text)
+    html = None if text and not is_named(fields.text, fields.html) else _field(row, fields.html)
     # `--text-field html` names markup, and comparing that as text would merge pages by their template.
-    if isinstance(html, str) and (not text or text is html):
+    if isinstance(html, str):
         return Page(id, html=html)
     if isinstance(text, str):
         return Page(id, text)

@@ -16,7 +16,7 @@ from urlseen.pages.kernel import loops
 from urlseen.pages.settings import PageSettings, bands_and_rows
 from urlseen.pages.winnowing import fingerprints
 
-_HASH_BYTES = 4
+_HASH_BYTES, _KEY_BYTES = 4, 8
 # A page with fewer words has nothing to compare. Beside a script or a picture it takes more, since a few
 # words are then a caption or "Loading, please wait".
 _MIN_WORDS = 5
@@ -62,10 +62,14 @@ def prepare(page: Page, settings: PageSettings) -> Entry:
     return Entry(page.id, _encoded(sketch), keys, marks)
 
 
-def comparable_shingles(page: Page, settings: PageSettings) -> bytes:
-    """Return the shingles that `prepare` makes its keys of, without the rest of its work."""
+def bands_of(page: Page, settings: PageSettings) -> tuple[bytes, int]:
+    """Return the keys that `prepare` gives a page, and about the size of its blob, with far less work.
+
+    The last key is left out. It needs the shingles in order, and pages that share it share all the others.
+    """
     content, units = _read(page)
-    return b"" if is_too_short(content, units) else _shingles(units, settings)
+    shingles = b"" if is_too_short(content, units) else _shingle_list(units, settings)
+    return shingles and band_keys(shingles, settings)[:-_KEY_BYTES], len(shingles)
 
 
 def blob_of(page: Page, settings: PageSettings) -> bytes:
@@ -181,8 +185,11 @@ def _rest(text: str, chosen: bytes, settings: PageSettings) -> bytes:
 
 
 def _shingles(units: Units, settings: PageSettings) -> bytes:
-    hashes = loops.shingle_hashes(units, settings.shingle_size, settings.shingles == "characters")
-    return _sorted_set(np.frombuffer(hashes, np.uint32))
+    return _sorted_set(np.frombuffer(_shingle_list(units, settings), np.uint32))
+
+
+def _shingle_list(units: Units, settings: PageSettings) -> bytes:
+    return loops.shingle_hashes(units, settings.shingle_size, settings.shingles == "characters")
 
 
 def _sorted_set(values: NDArray[np.unsignedinteger]) -> bytes:

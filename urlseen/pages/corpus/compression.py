@@ -20,8 +20,8 @@ else:
 # What reading a truncated or corrupt stream raises.
 BROKEN = (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError, lzma.LZMAError)
 _BUFFER_BYTES = 256 * 1024
-# Files are about 3% larger than by gzip's default, which would take longer than all other work.
-_GZIP_LEVEL = 3
+# Of ISA-L. Files are 5 to 10% larger than by gzip's default, which takes ten times as long.
+_GZIP_LEVEL = 2
 # `zstd --long=31`, as some public dumps are made.
 _ZSTD_OPTIONS: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
 _ZSTD_FRAME = b"\x28\xb5\x2f\xfd"
@@ -51,9 +51,9 @@ def _read_zstd(file: IO[bytes]) -> Any:
 
 
 def _write_gzip(file: IO[bytes]) -> Any:
-    from zlib_ng import gzip_ng
+    from isal import igzip
 
-    writer: Callable[..., Any] = gzip_ng.GzipFile
+    writer: Callable[..., Any] = igzip.GzipFile
     return writer("", "wb", _GZIP_LEVEL, file, mtime=0)
 
 
@@ -61,7 +61,7 @@ _CODECS = (
     Codec(
         (".gz", ".gzip"),
         rb"\x1f\x8b",
-        # zlib-ng's reader would lose the last whole records of a truncated file.
+        # Quicker readers can lose the last whole records of a truncated file.
         lambda file: gzip.GzipFile(fileobj=file, mode="rb"),
         _write_gzip,
     ),

@@ -27,7 +27,7 @@ from urlseen.pages.corpus.work import PIECE_BYTES, Desk
 from urlseen.pages.documents import Fields
 from urlseen.pages.kept import decide
 from urlseen.pages.settings import PageSettings
-from urlseen.pages.sketch import band_keys, blob_of, comparable_shingles, decode_sketch
+from urlseen.pages.sketch import band_keys, bands_of, blob_of, decode_sketch
 
 # A page's number, and an earlier page that shares a key with it, or its group.
 _TIE = np.dtype([("key", "<u8"), ("to", "<u8")])
@@ -64,8 +64,7 @@ class _Groups(msgspec.Struct):
 
 
 def sketch_keys(settings: PageSettings, page: Page) -> Sketched:
-    shingles = comparable_shingles(page, settings)
-    return Sketched(band_keys(shingles, settings) if shingles else b"", len(shingles))
+    return Sketched(*bands_of(page, settings))
 
 
 def find_outcomes(corpus: Corpus, settings: PageSettings) -> list[Place]:
