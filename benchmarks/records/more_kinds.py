@@ -1,6 +1,6 @@
 """Generated tables whose look-alikes share most of a row, with copies that are typed afresh cell by cell.
 
-The kinds in HELD_OUT had no say in the method's constants. Keep it so: add a kind to tune on instead.
+The model's constants are fitted on the kinds in TUNED_ON, and not on those in NOT_FITTED.
 """
 
 import itertools
@@ -54,6 +54,14 @@ def plain_shops(chance: random.Random) -> Iterator[Row]:
     word, street, town = (Words(chance, count) for count in (8, 6, 3))
     while True:
         yield [word(2), f"{street()} street", town(), f"555 {digits(chance, 7)}"]
+
+
+def meters(chance: random.Random) -> Iterator[Row]:
+    """Serial numbers lie so close together that many are one slip apart."""
+    yield ["make", "district", "fitter", "serial"]
+    make, district, fitter = (Words(chance, count) for count in (4, 5, 4))
+    for serial in chance.sample(range(30_000), 30_000):
+        yield [make(2), f"{district()} ward", fitter(), f"88{serial:05}"]
 
 
 def cars(chance: random.Random) -> Iterator[Row]:
@@ -122,8 +130,8 @@ def contacts(chance: random.Random) -> Iterator[Row]:
             yield [person, *(cell if chance.random() < 0.7 else "" for cell in rest)]
 
 
-TUNED_ON = {kind.__name__: kind for kind in (households, branches, garments, plain_shops)}
-HELD_OUT = {kind.__name__: kind for kind in (cars, vacancies, books, concerts, contacts)}
+TUNED_ON = {kind.__name__: kind for kind in (households, branches, garments, plain_shops, meters)}
+NOT_FITTED = {kind.__name__: kind for kind in (cars, vacancies, books, concerts, contacts)}
 
 
 def retype(chance: random.Random, cell: str) -> str:
@@ -149,7 +157,7 @@ def retype(chance: random.Random, cell: str) -> str:
 def generate(kind: str, rows: int, duplicates: float, seed: int = 0) -> Labelled:
     """Return a shuffled table in which the share `duplicates` of the rows are copies, some of one row."""
     chance = random.Random(seed)
-    source = (TUNED_ON | HELD_OUT)[kind](chance)
+    source = (TUNED_ON | NOT_FITTED)[kind](chance)
     names = next(source)
     table = list(enumerate(itertools.islice(source, rows - round(rows * duplicates))))
     originals = dict(table)

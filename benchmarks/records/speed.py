@@ -6,8 +6,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks.harness import publish, seconds, spread, take_turns
 from benchmarks.records.accuracy import judged
 from benchmarks.records.peer import splink_clusters
@@ -15,7 +13,7 @@ from benchmarks.records.tables import generate, quality
 from benchmarks.workload import ratio
 from tests.support.processes import URLSEEN
 from urlseen.records import dedupe, published
-from urlseen.records.columns import iwm_weights, profile_columns
+from urlseen.records.columns import count_distinct, iwm_weights
 from urlseen.records.table import Table
 
 DUPLICATES = 0.01
@@ -24,7 +22,10 @@ RANK = ["surname", "first_name", "phone", "email", "address", "born", "city"]
 
 def beside_splink() -> None:
     table, found = generate("people", 100_000, DUPLICATES), {}
-    methods = {"urlseen": lambda: dedupe(table.dicts()).labels, "splink": lambda: splink_clusters(table)}
+    methods = {
+        "urlseen": lambda: dedupe(table.dicts()).labels,
+        "splink": lambda: splink_clusters(table, "people"),
+    }
     contenders = {
         name: lambda name=name: seconds(lambda: found.update({name: methods[name]()})) for name in methods
     }
@@ -79,8 +80,7 @@ def as_published() -> None:
 def length_filter() -> None:
     people = generate("people", 500_000, DUPLICATES)
     table = Table.from_columns([column] for column in zip(*people.rows, strict=True))
-    distinct = np.array([profile.distinct for profile in profile_columns(people.names, table)])
-    weights, rows = iwm_weights(people.names, distinct, [RANK]), []
+    weights, rows = iwm_weights(people.names, count_distinct(table), [RANK]), []
     for is_on in (True, False):
         matcher, start = published.Matcher(table, weights, published.THRESHOLD, is_on), time.perf_counter()
         pairs = published.iwm_pairs(matcher, lambda stage, done: None)

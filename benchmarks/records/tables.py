@@ -23,6 +23,12 @@ class Labelled(NamedTuple):
         return [dict(zip(self.names, row, strict=True)) for row in self.rows]
 
 
+class Sides(NamedTuple):
+    left: list[dict[str, str]]
+    right: list[dict[str, str]]
+    links: set[tuple[int, int]]
+
+
 class Words:
     """Made-up words, some far more common than others."""
 

@@ -182,3 +182,32 @@ def test_the_real_command_with_every_choice(tmp_path):
     assert "'id': it holds row ids" in result.stderr and "threshold 0.7" in result.stderr
     # As published, it does not see through the swapped words of "Hardware, Okafor".
     assert clusters(tmp_path / "c.csv") == [0, 1, 0, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.json"])
+def test_nan_in_json_is_a_missing_value(command, name):
+    rows = [[row[0] + ' "NaN" Infinity', *row[1:4], row[4] or float("nan")] for row in SHOPS]
+    save(name, [*rows, ["Far Away", "", "", float("nan"), float("-inf")]])
+    command(f"dedupe {name} --clusters clusters.csv --output out.jsonl")
+    assert clusters() == [*LABELS, 5]
+    kept = load("out.jsonl")
+    assert kept[1] == rows[0] and kept[-1][3:] == [None, float("-inf")]
+
+
+def test_control_characters_survive_a_workbook(command):
+    rows = [[row[0], f"{row[1]}\r\nUpper\x0bfloor", *row[2:]] for row in SHOPS]
+    save("in.csv", rows)
+    command("dedupe in.csv --output out.xlsx")
+    assert load("out.xlsx")[1][1] == "12 Harbour Street_x000D_\nUpper_x000B_floor"
+    command("dedupe out.xlsx --output out.csv")
+    assert load("out.csv")[1:] == [rows[row] for row in KEPT]
+
+
+def test_parquet_keeps_a_type_that_arrow_cannot_pick_rows_of(command):
+    schema = pyarrow.schema([(name, pyarrow.string_view()) for name in HEADER])
+    pyarrow.parquet.write_table(
+        pyarrow.table(list(map(list, zip(*SHOPS, strict=True))), schema=schema), "in.parquet"
+    )
+    command("dedupe in.parquet --output out.parquet")
+    assert load("out.parquet") == [HEADER, *(SHOPS[row] for row in KEPT)]
+    assert pyarrow.parquet.read_schema("out.parquet") == schema

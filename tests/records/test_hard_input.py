@@ -17,7 +17,7 @@ def merged_in_a_table(a, b):
 
 
 def merged_among_duplicates(a, b):
-    """Many duplicates bring the threshold down to its lowest."""
+    """Where duplicates are common, the model is at its readiest to merge."""
     others = generate("shops", 300, 0.6).rows
     labels = dedupe([a, b, *(dict(zip(a, row, strict=False)) for row in others)]).labels
     return labels[0] == labels[1]
@@ -104,7 +104,7 @@ def test_chinese_names_and_addresses():
     assert dedupe(dicts(rows, ["姓名", "地址", "电话"])).labels == [0, 1, 0, 2, 3]
 
 
-@pytest.mark.parametrize("gap", ["", None, "N/A", "null", "-", float("nan")])
+@pytest.mark.parametrize("gap", ["", None, "N/A", "null", "-", "#DIV/0!", float("nan")])
 def test_missing_values_are_no_evidence(gap):
     empty = dict.fromkeys(dicts()[0], gap)
     sparse = [empty, empty, *[empty | {"postcode": "01234"}] * 2, empty | {"opened": "2004-11-02"}]
@@ -114,8 +114,8 @@ def test_missing_values_are_no_evidence(gap):
 def test_a_chain_does_not_snowball():
     words = [row[0].split()[0] for row in generate("company_names", 210, 0).rows]
     chain = [{"title": " ".join(words[start : start + 10])} for start in range(200)]
-    labels = dedupe(chain, threshold=0.7).labels
-    assert 1 < max(map(labels.count, labels)) <= 10
+    labels = dedupe(chain, threshold=0.1).labels  # which every row reaches with its neighbour
+    assert 1 < max(map(labels.count, labels)) <= 20
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -1,8 +1,11 @@
+import math
+import re
 from pathlib import Path
 
 import pytest
 
-from tests.records.tables import HEADER, SHOPS, save
+from benchmarks.records.tables import generate
+from tests.records.tables import HEADER, SHOPS, clusters, save
 from tests.support.browser import chromium
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>{{ 7 * 7 }}'
@@ -26,11 +29,48 @@ def test_the_page_has_weights_the_threshold_and_marked_differences(command, show
     assert page.locator("dd").all_inner_texts() == ["7", "5", "2", "2", "0.70"]
     assert sorted(page.locator("section td:first-child").all_inner_texts()) == sorted(HEADER)
     assert "threshold 0.70" in page.locator("svg").text_content()
-    assert page.locator("svg rect").count() >= 2
-    marks = page.locator(".group mark").all_inner_texts()
+    assert page.locator("svg rect").count() >= 1
+    marks = page.locator("#matches mark").all_inner_texts()
     assert {"Street", "St", "Road", "Rd"} <= set(marks) and "Harbour" not in marks
-    captions = page.locator("caption").all_inner_texts()
+    captions = page.locator("#matches caption").all_inner_texts()
     assert len(captions) == 2 and captions == sorted(captions)
+
+
+def test_every_row_of_every_cluster_can_be_reached(command, show):
+    table = generate("shops", 1200, 0.5)
+    save("in.csv", table.rows + table.rows[:1] * 20, table.names)
+    command("dedupe in.csv --report report.html --clusters clusters.csv")
+    page, labels = show("report.html"), clusters()
+    page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+    shown = re.findall(r"^(\d+)( kept)?[:\t]", page.locator("#matches").inner_text(), re.MULTILINE)
+    merged = [row for row, label in enumerate(labels) if labels.count(label) > 1]
+    assert sorted(int(row) for row, _ in shown) == merged
+    assert sum(bool(kept) for _, kept in shown) == len({labels[row] for row in merged}) > 300
+
+
+def test_the_doubtful_row_of_a_large_cluster_comes_first(command, show):
+    save("in.csv", [*SHOPS[:1] * 12, *SHOPS[1:]])
+    command("dedupe in.csv --report report.html")
+    table = show("report.html").locator("#matches .group", has_text="Heron")
+    assert table.locator("tr:not(.terms) th:first-child").all_inner_texts()[1:3] == ["0 kept", "13"]
+    assert table.locator("summary").inner_text() == "Further rows: 5"
+
+
+def test_a_near_miss_shows_the_column_that_kept_it_apart(command, show):
+    boots = [["Trailhead Walking Boot", "Fellside", size] for size in ("9", "10")]
+    save("in.csv", boots, ["name", "maker", "size"])
+    command("dedupe in.csv --report report.html")
+    terms = show("report.html").locator("#misses .terms")
+    name, maker, size, prior = (float(x.replace("−", "-")) for x in terms.locator("td").all_inner_texts())
+    assert name > maker > 0 > size
+    score = float(terms.locator("th").inner_text().split()[1])
+    assert score == pytest.approx(1 / (1 + math.exp(-(name + maker + size + prior) / 3)), abs=0.02)
+
+
+def test_scores_that_were_not_counted_are_shaded_and_not_drawn_as_a_valley(command, show):
+    save("in.csv")
+    command("dedupe in.csv --report report.html --method iwm")
+    assert show("report.html").locator(".uncounted").evaluate("shade => shade.getBBox().width") == 0.8 * 500
 
 
 @pytest.mark.parametrize("arguments", ["dedupe <b>.csv", "link <b>.csv <b>.csv"])

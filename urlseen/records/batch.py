@@ -2,22 +2,26 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from urlseen.records import published
-from urlseen.records.columns import FEW_VALUES, iwm_weights, profile_columns, rank_weights
-from urlseen.records.default_method import Comparison, Outcome, Progress, find_clusters, find_links
-from urlseen.records.merging import components, link_scores
-from urlseen.records.selection import find_columns, holds_row_ids
-from urlseen.records.settings import METHODS, Ranks, check_threshold, read_ranks
-from urlseen.records.sheet import Sheet, name_key
-from urlseen.records.table import Ints, Table, distinct_rows
-from urlseen.records.text import as_string, is_missing
-from urlseen.records.threshold import DEFAULTS, histogram
-from urlseen_bloom.errors import InvalidInput
+from urlseen.records import advice, published
+from urlseen.records.columns import count_distinct, iwm_weights, rank_weights
+from urlseen.records.default_method import Candidates, Comparison, Judge, Progress
+from urlseen.records.evidence import Evidence
+from urlseen.records.merging import Pairs, cluster, components, link_scores, representatives
+from urlseen.records.model import THRESHOLD, Task
+from urlseen.records.selection import Chosen, choose, pair_columns
+from urlseen.records.settings import METHODS, Ranks, check_threshold
+from urlseen.records.sheet import Sheet
+from urlseen.records.table import Flags, Floats, Ints
+from urlseen_bloom.errors import InvalidInput, TooLarge
+
+BINS = 100
+MAX_LINKS = 10_000_000
 
 
 class DataFrame(Protocol):
@@ -36,7 +40,7 @@ Rows = Iterable[Mapping[str, Any]] | DataFrame | Sheet
 class Findings:
     threshold: float
     weights: dict[str, float]  # of the columns that were compared
-    notes: list[str]  # why columns were left out
+    notes: list[str]  # which columns were left out, and what to doubt in the result
     histogram: list[int] = dataclasses.field(repr=False)  # possible merges, by hundredths of score
 
 
@@ -45,7 +49,7 @@ class Clusters(Findings):
     """Rows and clusters are counted from 0; clusters in the order of their first rows."""
 
     labels: list[int] = dataclasses.field(repr=False)  # each row's cluster
-    keep: list[int] = dataclasses.field(repr=False)  # the most complete row of each cluster, in rising order
+    keep: list[int] = dataclasses.field(repr=False)  # the row that each cluster agrees with, in rising order
     scores: list[float] = dataclasses.field(repr=False)  # each cluster's weakest merge; 1 if it has one row
 
 
@@ -79,39 +83,7 @@ def dedupe(
     `rank` lists columns with the most telling first, or holds one such list for each user. `progress` is
     called with the name of a stage and the share of it that is done.
     """
-    check_threshold(threshold)
-    if method not in METHODS:
-        raise InvalidInput(f"There is no method {method!r}: choose {', '.join(METHODS)}.")
-    sheet = _as_sheet(rows)
-    if not sheet.rows:
-        threshold = threshold or DEFAULTS.clear
-        return Clusters(
-            threshold=threshold, weights={}, notes=[], histogram=[], labels=[], keep=[], scores=[]
-        )
-    progress("normalising", 0)
-    chosen = _choose([sheet], columns, ignore, rank)
-    firsts, places = distinct_rows(chosen.table.codes)
-    chosen.table.codes = chosen.table.codes[firsts]
-    if method == "default":
-        outcome = find_clusters(Comparison(chosen.names, chosen.table, chosen.ranks, progress), threshold)
-    else:
-        outcome = _as_published(method, chosen, threshold or published.THRESHOLD, progress)
-
-    progress("choosing rows", 0)
-    own_labels = len(firsts) + np.arange(len(places))
-    found = np.where(outcome.sparse[places], own_labels, outcome.labels[places])
-    _, first_rows, by_value = np.unique(found, return_index=True, return_inverse=True)
-    labels = np.argsort(np.argsort(first_rows))[by_value]
-    scores = outcome.weakest[outcome.labels[places[np.sort(first_rows)]]]
-    return Clusters(
-        threshold=outcome.threshold,
-        weights=dict(zip(chosen.names, outcome.weights.tolist(), strict=True)),
-        notes=chosen.notes,
-        histogram=outcome.histogram.tolist(),
-        labels=labels.tolist(),
-        keep=_most_complete(sheet, labels),
-        scores=scores.astype(float).round(4).tolist(),
-    )
+    return explained_clusters(as_sheet(rows), columns, ignore, rank, threshold, method, progress)[0]
 
 
 def link(
@@ -122,39 +94,20 @@ def link(
     ignore: Sequence[str] = (),
     rank: Ranks = (),
     threshold: float | None = None,
+    many: bool = False,
+    pair: Mapping[str, str] | None = None,
     progress: Progress = _quietly,
 ) -> Links:
-    """Pair each row of `left` with at most one of `right`, by the columns that both have."""
-    check_threshold(threshold)
-    sheets = _as_sheet(left), _as_sheet(right)
-    if not sheets[0].rows or not sheets[1].rows:
-        return Links(threshold=threshold or DEFAULTS.clear, weights={}, notes=[], histogram=[], pairs=[])
-    progress("normalising", 0)
-    chosen = _choose(sheets, columns, ignore, rank)
-    left_rows = len(sheets[0].rows)
-    is_right = np.arange(len(chosen.table)) >= left_rows
-    firsts, places = distinct_rows(np.column_stack((chosen.table.codes, is_right)))
-    chosen.table.codes = chosen.table.codes[firsts]
-    comparison = Comparison(chosen.names, chosen.table, chosen.ranks, progress)
-    links, threshold, counts = find_links(comparison, is_right[firsts], np.bincount(places), threshold)
+    """Pair each row of `left` with at most one of `right` or, with `many`, with all that match it.
 
-    copies: dict[int, collections.deque[int]] = collections.defaultdict(collections.deque)
-    for row, place in enumerate(places.tolist()):
-        copies[place].append(row)
-    pairs = []
-    for first, second, score in zip(*(part.tolist() for part in links), strict=True):
-        left_row, right_row = sorted((copies[first].popleft(), copies[second].popleft()))
-        pairs.append(Link(left_row, right_row - left_rows, round(score, 4)))
-    return Links(
-        threshold=threshold,
-        weights=dict(zip(chosen.names, comparison.scorer.model.weights.tolist(), strict=True)),
-        notes=chosen.notes,
-        histogram=counts.tolist(),
-        pairs=sorted(pairs),
-    )
+    Columns of the same name are compared. `pair` maps a left column's name to a right one's that differs.
+    """
+    left = as_sheet(left)
+    right = pair_columns(left, as_sheet(right), pair or {})
+    return explained_links(left, right, columns, ignore, rank, threshold, many, progress)[0]
 
 
-def _as_sheet(rows: Any) -> Sheet:
+def as_sheet(rows: Any) -> Sheet:
     if isinstance(rows, Sheet):
         return rows
     if hasattr(rows, "columns"):
@@ -165,76 +118,150 @@ def _as_sheet(rows: Any) -> Sheet:
     return Sheet.from_dicts(rows)
 
 
-class _Chosen(NamedTuple):
-    names: list[str]
-    table: Table
-    ranks: list[list[str]]
-    notes: list[str]
-
-
-def _choose(sheets: Sequence[Sheet], columns: Sequence[str], ignore: Sequence[str], rank: Ranks) -> _Chosen:
-    """Return the columns to compare, normalised, with the sheets' rows one after another."""
-    every_name = list(dict.fromkeys(name for sheet in sheets for name in sheet.names))
-    ignored = {name_key(name) for name in find_columns(every_name, ignore, "ignore")}
-    names = [name for name in sheets[0].names if all(sheet.has(name) for sheet in sheets)]
-    if not names:
-        raise InvalidInput("There is no column to compare: two tables need columns of the same name.")
-    ranked = [find_columns(names, ranks, "rank") for ranks in read_ranks(rank)]
-    notes = [
-        f"Left out {name!r}: only one table has it."
-        for name in every_name
-        if not columns and not all(sheet.has(name) for sheet in sheets)
-    ]
-    names = list(dict.fromkeys(find_columns(names, columns, "columns"))) or names
-    names = [name for name in names if name_key(name) not in ignored]
-    if not names:
-        raise InvalidInput("Every column is ignored: leave one to compare.")
-
-    if not columns:
-        ids = [name for name in names if all(holds_row_ids(name, sheet.column(name)) for sheet in sheets)]
-        if len(ids) < len(names):
-            notes += [
-                f"Left out {name!r}: it holds row ids. To compare it, name it in columns." for name in ids
-            ]
-            names = [name for name in names if name not in ids]
-
-    table = Table.from_columns([sheet.column(name) for sheet in sheets] for name in names)
-    highest = table.codes.max(axis=0)
-    varied = ((table.codes > 0) & (table.codes < highest)).any(axis=0)
-    several_things = any(len(np.unique(codes[codes > 0])) > FEW_VALUES for codes in table.codes.T)
-    useful = varied if several_things else highest > 0
-    if useful.any():
-        notes += [
-            f"Left out {name!r}: it has no two different values."
-            for name in np.array(names)[~useful].tolist()
-        ]
-        names = [name for name, use in zip(names, useful, strict=True) if use]
-        table.codes = table.codes[:, useful]
-    return _Chosen(names, table, [[name for name in ranks if name in names] for ranks in ranked], notes)
-
-
-def _as_published(method: str, chosen: _Chosen, threshold: float, progress: Progress) -> Outcome:
-    names, table, ranks, _ = chosen
-    if method == "iwm":
-        distinct = np.array([profile.distinct for profile in profile_columns(names, table)])
-        weights, find_pairs = iwm_weights(names, distinct, ranks), published.iwm_pairs
+def explained_clusters(
+    sheet: Sheet,
+    columns: Sequence[str],
+    ignore: Sequence[str],
+    rank: Ranks,
+    threshold: float | None,
+    method: str,
+    progress: Progress,
+) -> tuple[Clusters, Evidence | None]:
+    """Return what `dedupe` does and, for the default method, the reasons."""
+    check_threshold(threshold)
+    if method not in METHODS:
+        raise InvalidInput(f"There is no method {method!r}: choose {', '.join(METHODS)}.")
+    threshold = threshold or (THRESHOLD if method == "default" else published.THRESHOLD)
+    if not sheet.rows:
+        return Clusters(
+            threshold=threshold, weights={}, notes=[], histogram=[], labels=[], keep=[], scores=[]
+        ), None
+    progress("normalising", 0)
+    chosen = choose([sheet], columns, ignore, rank)
+    rows, places, evidence = len(chosen.table), chosen.places, None
+    if method == "default":
+        judge = Judge(*find_candidates(Task.DEDUPE, chosen, progress))
+        progress("merging", 0)
+        pairs, weights = judge.pairs, judge.weights()
+        groups, weakest = cluster(rows, pairs.where(pairs.first != pairs.second), threshold, judge.scores)
+        # Even equal rows stay apart if they hold too little to be known by.
+        is_known = np.bincount(groups)[groups] > 1
+        is_known[pairs.first[(pairs.first == pairs.second) & (pairs.scores >= threshold)]] = True
+        apart = ~is_known[places]
+        missed = (groups[pairs.first] != groups[pairs.second]) | ~is_known[pairs.first]
+        evidence = Evidence(judge, chosen, pairs.where(missed))
     else:
-        weights, find_pairs = rank_weights(names, ranks), published.rgm_pairs
-    pairs = find_pairs(published.Matcher(table, weights, threshold), progress)
-    labels = components(len(table), pairs.first, pairs.second)
-    weakest = np.ones(len(table))
-    np.minimum.at(weakest, labels[pairs.first], pairs.scores)
-    counts = histogram(link_scores(len(table), pairs))
-    return Outcome(labels, weakest, np.zeros(len(table), np.bool_), threshold, weights, counts)
+        pairs, weights = _as_published(method, chosen, threshold, progress)
+        groups, weakest, apart = components(rows, pairs.first, pairs.second), np.ones(rows), places < 0
+        np.minimum.at(weakest, groups[pairs.first], pairs.scores)
+
+    progress("choosing rows", 0)
+    numbered = np.where(apart, rows + np.arange(len(places)), groups[places])
+    _, first_rows, by_value = np.unique(numbered, return_index=True, return_inverse=True)
+    labels = np.argsort(np.argsort(first_rows))[by_value]
+    vague = int((apart & (np.bincount(places)[places] > 1)).sum())
+    found = Clusters(
+        threshold=threshold,
+        weights=dict(zip(chosen.names, weights.tolist(), strict=True)),
+        notes=chosen.notes + (advice.on_clusters(labels, vague, threshold, evidence) if evidence else []),
+        histogram=_histogram(link_scores(rows, pairs)),
+        labels=labels.tolist(),
+        keep=representatives(sheet, chosen.table.codes[places], labels),
+        scores=weakest[groups[places[np.sort(first_rows)]]].astype(float).round(4).tolist(),
+    )
+    return found, evidence
 
 
-def _most_complete(sheet: Sheet, labels: Ints) -> list[int]:
-    merged = np.bincount(labels)[labels] > 1
-    best: dict[int, tuple[tuple[int, int, list[str]], int]] = {}
-    for row, label in zip(np.flatnonzero(merged).tolist(), labels[merged].tolist(), strict=True):
-        cells = [cell for cell in map(as_string, sheet.rows[row]) if not is_missing(cell)]
-        # The text itself breaks a tie, so that the order of the rows does not.
-        merit = len(cells), sum(map(len, cells)), cells
-        if label not in best or merit > best[label][0]:
-            best[label] = merit, row
-    return sorted(np.flatnonzero(~merged).tolist() + [row for _, row in best.values()])
+def explained_links(
+    left: Sheet,
+    right: Sheet,
+    columns: Sequence[str],
+    ignore: Sequence[str],
+    rank: Ranks,
+    threshold: float | None,
+    many: bool,
+    progress: Progress,
+) -> tuple[Links, Evidence | None]:
+    """Return what `link` does, and the reasons, in which the right rows are counted on from the left."""
+    check_threshold(threshold)
+    threshold = threshold or THRESHOLD
+    if not left.rows or not right.rows:
+        notes = [f"The {'right' if left.rows else 'left'} table has no rows."]
+        return Links(threshold=threshold, weights={}, notes=notes, histogram=[], pairs=[]), None
+    progress("normalising", 0)
+    chosen = choose([left, right], columns, ignore, rank)
+    judge = Judge(*find_candidates(Task.LINK_MANY if many else Task.LINK, chosen, progress))
+    pairs = judge.pairs.strongest_first()
+    matches = pairs.where(pairs.scores >= threshold)
+    links = sorted(
+        Link(min(ends), max(ends) - len(left.rows), round(score, 4))
+        for ends, score in (_all_links if many else _single_links)(matches, chosen.places)
+    )
+    is_free = np.ones(len(chosen.table), np.bool_)
+    is_free[chosen.places[[row for a, b, _ in links for row in (a, b + len(left.rows))]]] = False
+    rest = pairs.where(pairs.scores < threshold if many else is_free[pairs.first] & is_free[pairs.second])
+    evidence = Evidence(judge, chosen, rest)
+    notes = advice.on_links(len(links), 0 if many else _unlinked(matches, is_free), threshold, evidence)
+    found = Links(
+        threshold=threshold,
+        weights=dict(zip(chosen.names, judge.weights().tolist(), strict=True)),
+        notes=chosen.notes + notes,
+        histogram=_histogram(np.concatenate(([link.score for link in links], rest.scores))),
+        pairs=links,
+    )
+    return found, evidence
+
+
+def find_candidates(
+    task: Task, chosen: Chosen, progress: Progress = _quietly
+) -> tuple[Comparison, Candidates]:
+    comparison = Comparison(chosen.names, chosen.table, chosen.ranks, progress)
+    repeated = np.flatnonzero(np.bincount(chosen.places) > 1)
+    if task is Task.DEDUPE:
+        return comparison, comparison.candidates(task, repeated)
+    return comparison, comparison.candidates(task, repeated[:0], chosen.is_right)
+
+
+def _as_published(method: str, chosen: Chosen, threshold: float, progress: Progress) -> tuple[Pairs, Floats]:
+    if method == "iwm":
+        weights, find = (
+            iwm_weights(chosen.names, count_distinct(chosen.table), chosen.ranks),
+            published.iwm_pairs,
+        )
+    else:
+        weights, find = rank_weights(chosen.names, chosen.ranks), published.rgm_pairs
+    return find(published.Matcher(chosen.table, weights, threshold), progress), weights
+
+
+def _copies(places: Ints) -> dict[int, list[int]]:
+    """Return the rows that each distinct row stands for, the last first."""
+    copies = collections.defaultdict(list)
+    for row, place in reversed(list(enumerate(places.tolist()))):
+        copies[place].append(row)
+    return copies
+
+
+def _single_links(matches: Pairs, places: Ints) -> Iterator[tuple[tuple[int, int], float]]:
+    copies = _copies(places)
+    for first, second, score in matches.tuples():
+        while copies[first] and copies[second]:
+            yield (copies[first].pop(), copies[second].pop()), score
+
+
+def _all_links(matches: Pairs, places: Ints) -> Iterator[tuple[tuple[int, int], float]]:
+    copies, counts = _copies(places), np.bincount(places)
+    if (total := counts[matches.first] @ counts[matches.second]) > MAX_LINKS:
+        raise TooLarge(f"There would be {total:,} links; the limit is {MAX_LINKS:,}. Dedupe a table first.")
+    for first, second, score in matches.tuples():
+        yield from ((ends, score) for ends in itertools.product(copies[first], copies[second]))
+
+
+def _unlinked(matches: Pairs, is_free: Flags) -> int:
+    return int(is_free[np.union1d(matches.first, matches.second)].sum())
+
+
+def _histogram(scores: Floats) -> list[int]:
+    counts: list[int] = np.bincount(
+        np.minimum(scores * BINS + 1e-3, BINS - 1).astype(int), minlength=BINS
+    ).tolist()
+    return counts

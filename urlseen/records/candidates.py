@@ -1,12 +1,14 @@
 """Chooses the pairs worth scoring: each row's nearest few, from IWM's sorted passes and rare tokens."""
 
+import collections
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from urlseen.records.table import Flags, Ints, Table
-from urlseen.records.trigrams import frequencies, sets_matrix
+from urlseen.records.trigrams import frequencies, sets_matrix, sets_of_rows
 
 NEAREST = 6
 _RARE_WORDS = 6
@@ -22,10 +24,10 @@ _ROWS_AT_ONCE = 16384
 class Nearest:
     """Each row's closest partners so far, judged by a bit sketch of their trigrams."""
 
-    def __init__(self, trigrams: csr_array, frequency: Ints, sides: Flags | None, across: bool) -> None:
-        """With `sides`, partners come only from the other side if `across`, else only from the same."""
+    def __init__(self, trigrams: csr_array, frequency: Ints, sides: Flags | None) -> None:
+        """With `sides`, partners come only from the other side."""
         rows = trigrams.shape[0]
-        self._sides, self._across = sides, across
+        self._sides = sides
         self._sketches = _sketch(trigrams, frequency)
         self._window = int(np.clip(_WINDOW_BUDGET // rows, _NARROWEST, _WIDEST))
         self._partners = np.full((rows, NEAREST), -1, np.int32)
@@ -45,7 +47,7 @@ class Nearest:
                 closeness = (shared - product / _SKETCH_BITS) / np.sqrt(product)
                 closeness[first == second] = -1
                 if self._sides is not None:
-                    closeness[(self._sides[first] != self._sides[second]) != self._across] = -1
+                    closeness[self._sides[first] == self._sides[second]] = -1
                 self._offer(first, second, closeness)
                 self._offer(second, first, closeness)
 
@@ -91,18 +93,13 @@ def orders(table: Table, columns_by_weight: Ints, trigrams: csr_array, frequency
 
 def _words(table: Table) -> csr_array:
     """Return a matrix with a 1 for each word of each row."""
-    numbers: dict[str, int] = {}
-    split = [[numbers.setdefault(word, len(numbers)) for word in text.split()] for text in table.values]
-    owners = np.repeat(np.arange(len(split)), [len(words) for words in split])
-    members = np.fromiter((word for words in split for word in words), np.int64, len(owners))
-    del split
+    counts = [text.count(" ") + 1 if text else 0 for text in table.values]
+    owners = np.repeat(np.arange(len(counts)), counts)
+    numbers: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+    words = itertools.chain.from_iterable(map(str.split, table.values))
+    members = np.fromiter(map(numbers.__getitem__, words), np.int64, len(owners))
     words_of_values = sets_matrix(owners, members, (len(table.values), len(numbers) + 1))
-    rows, columns = table.codes.shape
-    starts = np.arange(rows + 1) * columns
-    cells = csr_array(
-        (np.ones(rows * columns, np.bool_), table.codes.ravel(), starts), (rows, len(table.values))
-    )
-    return cells @ words_of_values.astype(np.bool_)
+    return sets_of_rows(table, words_of_values)
 
 
 def _by_rarest(sets: csr_array, frequency: Ints, count: int) -> Ints:

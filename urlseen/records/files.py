@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import decimal
 import io
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -30,6 +31,9 @@ FORMATS = {
 }
 _UNREADABLE = {".xls", ".xlsb", ".xlsm", ".ods", ".numbers", ".gz", ".zip", ".bz2", ".xz", ".zst", ".xml"}
 
+# Python and pandas write these numbers, which JSON lacks. A string is matched so that it is passed over.
+_IN_JSON = {"NaN": "null", "Infinity": "1e999"}
+_STRING_OR_CONSTANT = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|NaN|Infinity')
 # Decimals, as a float would round a long number.
 _decode_object = msgspec.json.Decoder(dict[str, Any], float_hook=decimal.Decimal).decode
 
@@ -101,6 +105,8 @@ def _read_cells(format: str, content: bytes, reading: Reading) -> TableFile:
 
 def _read_json(format: str, content: bytes, encoding: str) -> TableFile:
     text = decode(content, encoding)
+    if any(constant in text for constant in _IN_JSON):
+        text = _STRING_OR_CONSTANT.sub(lambda found: _IN_JSON.get(found[0], found[0]), text)
     if format == "jsonl":
         numbered = [(f"Line {n}", line.strip().encode()) for n, line in enumerate(text.split("\n"), 1)]
     else:

@@ -1,7 +1,7 @@
 """Turns scored pairs into clusters, strongest first, without letting chains snowball."""
 
 import heapq
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,8 +9,9 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from urlseen.records.candidates import pair_keys, unique_pairs
-from urlseen.records.scoring import APART
+from urlseen.records.sheet import Sheet
 from urlseen.records.table import Flags, Floats, Ints
+from urlseen.records.text import as_string, is_missing
 
 # Every pair in a group of this many rows is scored. In a larger one, each row meets a few spread over it.
 _WHOLE_GROUP = 40
@@ -29,6 +30,9 @@ class Pairs(NamedTuple):
 
     def where(self, chosen: Flags | Ints) -> Self:
         return type(self)(self.first[chosen], self.second[chosen], self.scores[chosen])
+
+    def tuples(self) -> Iterator[tuple[int, int, float]]:
+        return zip(self.first.tolist(), self.second.tolist(), self.scores.tolist(), strict=True)
 
     def strongest_first(self) -> Self:
         return self.where(np.argsort(-self.scores, kind="stable"))
@@ -93,9 +97,8 @@ def _merge(rows: int, pairs: Pairs, threshold: float) -> tuple[Ints, Floats]:
     """Join the two clusters whose scored cross pairs have the best mean, while that reaches the threshold."""
     between: dict[int, dict[int, tuple[float, int]]] = {}
     queue = []
-    for a, b, score in zip(pairs.first.tolist(), pairs.second.tolist(), pairs.scores.tolist(), strict=True):
-        link = (-np.inf if score == APART else score, 1)
-        between.setdefault(a, {})[b] = between.setdefault(b, {})[a] = link
+    for a, b, score in pairs.tuples():
+        between.setdefault(a, {})[b] = between.setdefault(b, {})[a] = (score, 1)
         if score >= threshold:
             queue.append((-score, a, b))
     heapq.heapify(queue)
@@ -124,3 +127,25 @@ def _merge(rows: int, pairs: Pairs, threshold: float) -> tuple[Ints, Floats]:
     weakest = np.ones(rows, np.float32)
     np.minimum.at(weakest, labels[kept_rows.astype(np.int64)], scores.astype(np.float32))
     return labels, weakest
+
+
+def representatives(sheet: Sheet, codes: Ints, labels: Ints) -> list[int]:
+    """Return of each cluster the row whose values most of the others share, in rising order."""
+    merged = np.bincount(labels)[labels] > 1
+    rows = np.flatnonzero(merged)
+    votes, usual = np.zeros((2, len(rows)), np.int64)
+    for column in codes.T:
+        _, value, counts = np.unique(
+            pair_keys(labels[rows], column[rows] + len(labels)), return_inverse=True, return_counts=True
+        )
+        votes += (counts[value] - 1) * (column[rows] > 0)
+        # Between two spellings, one that other things have too is less likely to be the slip.
+        usual += (np.bincount(column)[column[rows]] > counts[value]) & (column[rows] > 0)
+    best: dict[int, tuple[tuple[int, int, int, int, list[str]], int]] = {}
+    for row, label, agreed, known in np.column_stack((rows, labels[rows], votes, usual)).tolist():
+        cells = [cell for cell in map(as_string, sheet.rows[row]) if not is_missing(cell)]
+        # The text itself breaks the last tie, so that the order of the rows does not.
+        merit = agreed, len(cells), known, sum(map(len, cells)), cells
+        if label not in best or merit > best[label][0]:
+            best[label] = merit, row
+    return sorted(np.flatnonzero(~merged).tolist() + [row for _, row in best.values()])

@@ -34,7 +34,7 @@ _HAN_NUMBER = re.compile(
 _LETTER_SIZES = {size: str(n) for n, size in enumerate(["xxs", "xs", "s", "m", "l", "xl", "xxl", "xxxl"], 1)}
 _LETTER_SIZE = re.compile(r"(?<=size )[sml]\b|\b(?:xx?s|x{1,3}l)\b")
 _MODEL_CODE = re.compile(r"\b(?=[a-z0-9]{5})[a-z]+[0-9][a-z0-9]*")
-_ANY_NUMBER = re.compile(rf"[0-9]|\b(?:{'|'.join(_NUMBER_WORDS)})\b|{_HAN}|{_LETTER_SIZE.pattern}")
+_CODE = re.compile(r"\b(?=[a-z0-9]{4})(?:[a-z]+[0-9]|[0-9]+[a-z]+[0-9]|[0-9]{5,}[a-z])[a-z0-9]*")
 
 
 class Numbers(NamedTuple):
@@ -45,17 +45,15 @@ class Numbers(NamedTuple):
     frame: tuple[str, ...]  # the words, with "" for each one that holds a digit
 
 
-def may_hold_number(text: str) -> bool:
-    return _ANY_NUMBER.search(text) is not None
-
-
-def is_letter_size(text: str) -> bool:
-    return text in _LETTER_SIZES
+def model_code(text: str) -> str:
+    """Return the first word of a cell that mixes letters and digits, as SD1100P does, and is no measure."""
+    found = not text.isalpha() and not text.isdigit() and not _ADDRESS.match(text) and _CODE.search(text)
+    return found[0] if found else ""
 
 
 def is_numeric(text: str) -> bool:
     """Tell whether a cell is a number, perhaps with a unit, and not words that mention one."""
-    return text[:1].isdigit() and all(word[0].isdigit() for word in spaced(text).split())
+    return text.isdigit() or (text[:1].isdigit() and all(word[0].isdigit() for word in spaced(text).split()))
 
 
 def is_identifier(text: str) -> bool:

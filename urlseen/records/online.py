@@ -7,7 +7,7 @@ import msgspec
 
 from urlseen.index.base import Entry, Index, Transaction, check_id
 from urlseen.matches import Record, Verdict
-from urlseen.records.arrivals import Arrival, Experience, prepare, stored_id
+from urlseen.records.arrivals import Arrival, Experience, prepare, stored_ids, variants_id
 from urlseen.records.settings import Ranks, RecordSettings, check_threshold, read_ranks
 from urlseen_bloom.errors import InvalidInput
 
@@ -69,7 +69,9 @@ class RecordIndex:
         ids = list(ids)
         for id in ids:
             check_id(id)
-        return self._index.forget(map(stored_id, ids))
+        forgotten = self._index.forget(stored_ids(id)[0] for id in ids)
+        self._index.forget(stored_ids(id)[1] for id in ids)
+        return forgotten
 
     def _one(self, id: str, record: Mapping[str, Any], keep: bool) -> Verdict:
         (answer,) = answers(self._index, [Record(id, record)], keep)  # type: ignore[arg-type]
@@ -90,7 +92,11 @@ def answers(index: Index, records: Iterable[Record], keep: bool) -> list[Verdict
         with index.writing() if keep else index.reading() as transaction:
             transaction.require(_parameters(settings))
             transaction.prefetch(
-                (id for arrival in arrivals for id in (arrival.entry.id, arrival.receipt)),
+                (
+                    id
+                    for arrival in arrivals
+                    for id in (arrival.entry.id, variants_id(arrival.entry), arrival.receipt)
+                ),
                 (key for arrival in arrivals for key in arrival.entry.keys),
             )
             experience = Experience(transaction, settings)
@@ -138,6 +144,8 @@ def _decide(transaction: Transaction, experience: Experience, arrival: Arrival, 
         return _NEW
     # A retry or a second crawl must not make duplicates look commoner than they are.
     match = experience.match(arrival, learn=keep and transaction.get(arrival.receipt) is None)
+    if keep:
+        transaction.delete(variants_id(entry))
     if keep and match:
         transaction.delete(entry.id)
         if match.similarity < 1:

@@ -36,7 +36,11 @@ def write(file: BinaryIO, sheet: Sheet, rows: Sequence[int], original: Any) -> N
     import pyarrow.parquet
 
     if original is not None:
-        pyarrow.parquet.write_table(original.take(pyarrow.array(rows, pyarrow.int64())), file)
+        try:
+            kept = original.take(pyarrow.array(rows, pyarrow.int64()))
+        except pyarrow.ArrowNotImplementedError:  # as for string_view; every type can be sliced
+            kept = pyarrow.concat_tables([original.slice(0, 0), *(original.slice(row, 1) for row in rows)])
+        pyarrow.parquet.write_table(kept, file)
         return
     columns = {}
     for place, name in enumerate(sheet.names):

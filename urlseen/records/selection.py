@@ -1,10 +1,15 @@
 """Which columns are compared: those that the user names, less the ones that only number the rows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from urlseen.records.columns import is_label, name_words
-from urlseen.records.sheet import name_key
+import numpy as np
+
+from urlseen.records.columns import FEW_VALUES, is_label, name_words
+from urlseen.records.settings import Ranks, read_ranks
+from urlseen.records.sheet import Sheet, name_key
+from urlseen.records.table import Flags, Ints, Table, distinct_rows
 from urlseen.records.text import as_string
 from urlseen_bloom.errors import InvalidInput
 
@@ -19,6 +24,76 @@ _OPAQUE = re.compile(r"https?://\S+|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
 # A shorter run of consecutive numbers may be the houses of a street.
 _LEAST_SERIAL_ROWS = 20
 _MOST_USES_OF_AN_ID = 3
+
+
+class Chosen(NamedTuple):
+    names: list[str]
+    table: Table  # the distinct rows of each sheet, sorted
+    places: Ints  # of the sheets' rows, one after another, in that table
+    is_right: Flags  # whether a row of the table is from the second sheet
+    ranks: list[list[str]]
+    notes: list[str]
+
+
+def choose(sheets: Sequence[Sheet], columns: Sequence[str], ignore: Sequence[str], rank: Ranks) -> Chosen:
+    """Return the columns to compare, normalised."""
+    every_name = list(dict.fromkeys(name for sheet in sheets for name in sheet.names))
+    ignored = {name_key(name) for name in find_columns(every_name, ignore, "ignore")}
+    names = [name for name in sheets[0].names if all(sheet.has(name) for sheet in sheets)]
+    if not names:
+        raise InvalidInput(
+            "There is no column to compare: two tables need columns of the same name, or --pair LEFT=RIGHT."
+        )
+    ranked = [find_columns(names, ranks, "rank") for ranks in read_ranks(rank)]
+    lone = [name for name in every_name if not columns and not all(sheet.has(name) for sheet in sheets)]
+    notes = [f"Left out {name!r}: only one table has it." for name in lone if name_key(name) not in ignored]
+    if any(map(sheets[0].has, lone)) and any(map(sheets[-1].has, lone)):
+        notes.append("If two of those columns hold the same under different names, give --pair LEFT=RIGHT.")
+    names = list(dict.fromkeys(find_columns(names, columns, "columns"))) or names
+    names = [name for name in names if name_key(name) not in ignored]
+    if not names:
+        raise InvalidInput("Every column is ignored: leave one to compare.")
+
+    if not columns:
+        ids = [name for name in names if all(holds_row_ids(name, sheet.column(name)) for sheet in sheets)]
+        if len(ids) < len(names):
+            notes += [
+                f"Left out {name!r}: it holds row ids. To compare it, name it in columns." for name in ids
+            ]
+            names = [name for name in names if name not in ids]
+
+    table = Table.from_columns([sheet.column(name) for sheet in sheets] for name in names)
+    highest = table.codes.max(axis=0)
+    varied = ((table.codes > 0) & (table.codes < highest)).any(axis=0)
+    several_things = any(len(np.unique(codes[codes > 0])) > FEW_VALUES for codes in table.codes.T)
+    useful = varied if several_things else highest > 0
+    if useful.any():
+        notes += [
+            f"Left out {name!r}: it has no two different values."
+            for name in np.array(names)[~useful].tolist()
+        ]
+        names = [name for name, use in zip(names, useful, strict=True) if use]
+        table.codes = table.codes[:, useful]
+    is_right = np.arange(len(table)) >= len(sheets[0].rows)
+    firsts, places = distinct_rows(np.column_stack((table.codes, is_right)))
+    table.codes = table.codes[firsts]
+    ranked = [[name for name in ranks if name in names] for ranks in ranked]
+    return Chosen(names, table, places, is_right[firsts], ranked, notes)
+
+
+def pair_columns(left: Sheet, right: Sheet, pair: Mapping[str, str]) -> Sheet:
+    """Return `right`, with each paired column under the name that it has in `left`."""
+    if not isinstance(pair, Mapping):
+        raise InvalidInput("Give pair as a dict from a left column's name to a right one's.")
+    if not pair or not left.rows or not right.rows:
+        return right
+    ours = find_columns(left.names, list(pair), "pair, for the left table")
+    theirs = find_columns(right.names, list(pair.values()), "pair, for the right table")
+    if min(len(set(ours)), len(set(theirs))) < len(pair):
+        raise InvalidInput("A column is paired twice: give each one partner.")
+    renamed, taken = dict(zip(theirs, ours, strict=True)), set(map(name_key, ours))
+    others = {name: f"{name} (right)" for name in right.names if name_key(name) in taken}
+    return Sheet([renamed.get(name, others.get(name, name)) for name in right.names], right.rows)
 
 
 def find_columns(names: Sequence[str], wanted: Sequence[str], option: str) -> list[str]:

@@ -16,7 +16,7 @@ Ranks = Sequence[str] | Sequence[Sequence[str]]
 
 
 class RecordSettings(msgspec.Struct, frozen=True):
-    """How an index compares records. With no threshold, it finds one as they arrive."""
+    """How an index compares records. With no threshold, it takes the one that `dedupe` does."""
 
     threshold: float | None = None
     ignore: list[str] = []

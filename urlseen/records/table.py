@@ -1,6 +1,5 @@
 """Rows as numbers: each cell is the code of its normalised text."""
 
-import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Self
@@ -8,8 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from urlseen.records.numbers import is_identifier, may_hold_number
-from urlseen.records.text import as_string, has_month_first, normalise, spaced
+from urlseen.records.text import as_string, has_month_first, normalise
 
 Ints = NDArray[np.integer]
 Floats = NDArray[np.floating]
@@ -42,27 +40,15 @@ class Table:
     @classmethod
     def from_texts(cls, rows: Sequence[Sequence[str]]) -> Self:
         """Take a few rows that are already normalised."""
-        code_of_text = {"": 0}
-        codes = [[code_of_text.setdefault(text, len(code_of_text)) for text in row] for row in rows]
-        return cls(list(code_of_text), np.array(codes, np.int32))
+        code_of_cell = {(0, ""): 0}
+        codes = [
+            [code_of_cell.setdefault(cell, len(code_of_cell)) if cell[1] else 0 for cell in enumerate(row)]
+            for row in rows
+        ]
+        return cls([text for _, text in code_of_cell], np.array(codes, np.int32))
 
     def __len__(self) -> int:
         return len(self.codes)
-
-    def texts(self, rows: Ints | slice) -> list[list[str]]:
-        texts: list[list[str]] = self.values[self.codes[rows]].tolist()
-        return texts
-
-    @functools.cached_property
-    def sorted_words(self) -> Texts:
-        return np.array([_sort_words(text) for text in self.values], dtype=object)
-
-    @functools.cached_property
-    def has_number(self) -> Flags:
-        return np.fromiter(map(may_hold_number, self.values), np.bool_, len(self.values))
-
-    def are_identifiers(self, codes: Ints) -> Flags:
-        return np.fromiter(map(is_identifier, self.values[codes]), np.bool_, len(codes))
 
 
 def distinct_rows(codes: Ints) -> tuple[Ints, Ints]:
@@ -84,9 +70,3 @@ def _normalise_column(cells: Sequence[object]) -> Iterable[str]:
         text = normalise(cell, month_first)
         spellings[cell] = cell if text == cell else text  # one object, not two equal ones
     return map(spellings.__getitem__, strings)
-
-
-def _sort_words(text: str) -> str:
-    ordered = " ".join(sorted(spaced(text).split()))
-    # The same object where nothing moved, which saves memory.
-    return text if ordered == text else ordered

@@ -13,6 +13,7 @@ IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0
 
 _MISSING = frozenset({"n a", "na", "nan", "null", "none", "nil", "unknown", "无", "暂无", "未知"})
 _LONGEST_MISSING = 10
+_FORMULA_ERRORS = {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!"}
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:3]: number for number, name in enumerate(_MONTH_NAMES.split(), 1)}
 _MONTH = "|".join(f"{name}|{name[:3]}" for name in _MONTH_NAMES.split()) + "|sept"
@@ -85,6 +86,8 @@ def normalise(cell: str, month_first: bool = False) -> str:
     """Return the text of `cell` that is compared, which is empty for a missing value."""
     text = unicodedata.normalize("NFKC", cell).casefold().strip()
     if not text.isalnum() or not text.isascii():
+        if text in _FORMULA_ERRORS:
+            return ""
         if _DIGIT.search(text):
             text = _date(text, month_first) or _plain_numbers(text)
         text = " ".join(text.translate(_SPELLING).split())

@@ -1,31 +1,33 @@
 """A row as the set of its hashed character trigrams, from whichever column, and the TF-IDF cosine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from urlseen.records.table import Floats, Ints, Table
+from urlseen.records.table import Flags, Floats, Ints, Table
 from urlseen.records.text import spaced
 
 HASH_BITS = 22
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 32768
+# A long description would drown the rest of its row.
+_LONGEST = 150
 # Imagined rows that share nothing. Without them, whatever two rows of a tiny table share would seem common.
-_PRIOR_ROWS = 100
+PRIOR_ROWS = 100
 _CELL_END = "\n"
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def hash_trigrams(rows: Sequence[Sequence[str]]) -> csr_array:
-    """Return a matrix with a 1 for each trigram of each row of normalised cells."""
-    lines = [" " + f" {_CELL_END} ".join(map(spaced, filter(None, row))) + f" {_CELL_END}" for row in rows]
+def hash_trigrams(texts: Sequence[str]) -> csr_array:
+    """Return a matrix with a 1 for each trigram of each normalised text."""
+    lines = [f" {spaced(text)} {_CELL_END}" for text in texts]
     characters = np.frombuffer("".join(lines).encode("utf-32-le"), "<u4").astype(np.uint64)
     # Three code points of 21 bits fill a word.
     packed = characters[:-2] << np.uint64(42) | characters[1:-1] << np.uint64(21) | characters[2:]
     hashes = (packed ^ packed >> np.uint64(29)) * _MULTIPLIER >> np.uint64(64 - HASH_BITS)
     inside = characters != ord(_CELL_END)
     whole = inside[:-2] & inside[1:-1] & inside[2:]
-    owners = np.repeat(np.arange(len(lines)), [len(line) for line in lines])[:-2]
+    owners = np.repeat(np.arange(len(lines)), np.fromiter(map(len, lines), np.int64))[:-2]
     return sets_matrix(owners[whole], hashes[whole].astype(np.int64), (len(lines), 1 << HASH_BITS))
 
 
@@ -37,32 +39,70 @@ def sets_matrix(rows: Ints, members: Ints, shape: tuple[int, int]) -> csr_array:
     return csr_array((np.ones(len(cells), np.int8), cells.astype(np.int32), starts), shape)
 
 
-def table_trigrams(table: Table) -> csr_array:
-    starts = range(0, len(table), _ROWS_AT_ONCE)
-    parts = [hash_trigrams(table.texts(slice(start, start + _ROWS_AT_ONCE))) for start in starts]
-    return vstack(parts, format="csr")
-
-
 def frequencies(sets: csr_array) -> Ints:
     """Return how many rows hold each member."""
-    counts = np.zeros(sets.shape[1], np.int64)
-    np.add.at(counts, sets.indices, 1)
-    return counts
+    return np.bincount(sets.indices, minlength=sets.shape[1])
 
 
-class Cosine:
-    """The similarity of whole rows, in which a rare trigram counts for more than a common one."""
+def sets_of_rows(table: Table, of_values: csr_array) -> csr_array:
+    """Return for each row the union of its cells' sets."""
+    rows, columns = table.codes.shape
+    starts = np.arange(rows + 1) * columns
+    cells = csr_array(
+        (np.ones(rows * columns, np.bool_), table.codes.ravel(), starts), (rows, len(table.values))
+    )
+    union = cells @ of_values.astype(np.bool_)
+    union.sort_indices()
+    return union
 
-    def __init__(self, trigrams: csr_array, frequency: Ints, rows: int) -> None:
-        self._trigrams = trigrams
-        self._squared_weights = (
-            np.log((rows + _PRIOR_ROWS) / np.maximum(frequency, 1)).astype(np.float32) ** 2
+
+class Trigrams:
+    """The trigrams of a table's values and rows. A rare one holds more surprise than a common one."""
+
+    def __init__(self, table: Table, rows: int, count: Callable[[Ints], Ints] | None = None) -> None:
+        """Where the table is a few of all `rows`, `count` says how many besides its first hold each hash."""
+        texts = [text[:_LONGEST] for text in table.values]
+        parts = [
+            hash_trigrams(texts[start : start + _ROWS_AT_ONCE])
+            for start in range(0, len(texts), _ROWS_AT_ONCE)
+        ]
+        hashed = vstack(parts, format="csr")
+        hashes = np.unique(hashed.indices)
+        member_of_hash = np.empty(1 << HASH_BITS, np.int32)
+        member_of_hash[hashes] = np.arange(len(hashes))
+        members = member_of_hash[hashed.indices]
+        self._of_values = csr_array((hashed.data, members, hashed.indptr), (len(texts), len(hashes)))
+        self.of_rows = sets_of_rows(table, self._of_values)
+        self.frequency = count(hashes) + frequencies(self.of_rows[:1]) if count else frequencies(self.of_rows)
+        self._surprise = np.log((rows + PRIOR_ROWS) / np.clip(self.frequency, 1, rows)).astype(np.float32)
+        self.mass: Floats = self._of_values @ self._surprise
+        self._lengths = np.maximum(np.sqrt(self.of_rows @ self._surprise**2), np.float32(1e-9))
+
+    def shared(self, a: Ints, b: Ints) -> Floats:
+        """Return the surprise that pairs of values share."""
+        shared: Floats = self._of_values[a].multiply(self._of_values[b]) @ self._surprise
+        return shared
+
+    def in_both(self, first: Ints, second: Ints) -> csr_array:
+        return self.of_rows[first].multiply(self.of_rows[second]).tocsr()
+
+    def surprise_of(self, sets: csr_array) -> Floats:
+        surprise: Floats = sets @ self._surprise
+        return surprise
+
+    def are_within(self, values: Ints, sets: csr_array, places: Ints) -> Flags:
+        within: Flags = (
+            self._of_values[values].multiply(sets[places]) @ self._surprise >= 0.8 * self.mass[values]
         )
-        starts = range(0, trigrams.shape[0], _ROWS_AT_ONCE)
-        squares = [trigrams[start : start + _ROWS_AT_ONCE] @ self._squared_weights for start in starts]
-        self._lengths = np.maximum(np.sqrt(np.concatenate(squares)), np.float32(1e-9))
+        return within
 
-    def __call__(self, first: Ints, second: Ints) -> Floats:
-        shared = self._trigrams[first].multiply(self._trigrams[second]) @ self._squared_weights
-        cosines: Floats = shared / (self._lengths[first] * self._lengths[second])
+    def cosines(self, first: Ints, second: Ints) -> Floats:
+        """Return `cosine` for any number of pairs, in bounded memory."""
+        count = len(first) // _ROWS_AT_ONCE + 1
+        parts = zip(np.array_split(first, count), np.array_split(second, count), strict=True)
+        return np.concatenate([self.cosine(a, b, self.in_both(a, b)) for a, b in parts])
+
+    def cosine(self, first: Ints, second: Ints, in_both: csr_array) -> Floats:
+        """Return the TF-IDF cosine of whole rows."""
+        cosines: Floats = in_both @ self._surprise**2 / (self._lengths[first] * self._lengths[second])
         return cosines

@@ -16,6 +16,9 @@ from urlseen_bloom.errors import InvalidInput, TooLarge
 _MAX_ROWS = 1_048_576
 _MAX_CELL_CHARACTERS = 32_767
 _EXACT_DIGITS = 15
+# XML cannot hold control characters, so a workbook spells a carriage return _x000D_ (ECMA-376, ST_Xstring).
+_ESCAPED = re.compile("_x(00[01][0-9A-Fa-f])_")
+_TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f]|_(?=x[0-9A-Fa-f]{4}_)")
 
 # A row's number formats by column. They hold what the user sees: a postcode's zeros, a date's spelling.
 Formats = dict[int, str]
@@ -40,7 +43,7 @@ def read(content: bytes, sheet: str | None) -> tuple[Iterator[Numbered], dict[in
                 values = [
                     formulas().get(cell.coordinate)
                     if cell.value is None and cell is not EMPTY_CELL
-                    else cell.value
+                    else _unescaped(cell.value)
                     for cell in cells
                 ]
                 while values and not is_filled(values[-1]):
@@ -60,6 +63,10 @@ def read(content: bytes, sheet: str | None) -> tuple[Iterator[Numbered], dict[in
     squared = ((line, (*values, *[None] * (width - len(values)))) for line, values in rows)
     others = sheet is None and len(pages) > 1
     return squared, formats, [f"Read the sheet {title!r}. --sheet names another."] if others else []
+
+
+def _unescaped(value: Any) -> Any:
+    return _ESCAPED.sub(lambda code: chr(int(code[1], 16)), value) if isinstance(value, str) else value
 
 
 def _formulas(content: bytes, title: str) -> dict[str, str]:
@@ -99,19 +106,16 @@ def write(
 ) -> None:
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
     if len(formats) >= _MAX_ROWS:
         raise TooLarge(f"A workbook holds {_MAX_ROWS - 1:,} rows, not {len(formats):,}: write .csv.")
     values = [list(map(_storable, row)) for row in (header, *rows)]
     for line, row in enumerate(values, 1):
         for value in row:
-            if isinstance(value, str) and (
-                len(value) > _MAX_CELL_CHARACTERS or ILLEGAL_CHARACTERS_RE.search(value)
-            ):
+            if isinstance(value, str) and len(value) > _MAX_CELL_CHARACTERS:
                 raise InvalidInput(
-                    f"Line {line} of the output has a cell that a workbook cannot hold (a control character, "
-                    f"or over {_MAX_CELL_CHARACTERS:,} characters): write .csv."
+                    f"Line {line} of the output has a cell that a workbook cannot hold (over "
+                    f"{_MAX_CELL_CHARACTERS:,} characters): write .csv."
                 )
     book = openpyxl.Workbook(write_only=True)
     page = book.create_sheet()
@@ -132,4 +136,6 @@ def _storable(value: Any) -> Any:
         return value if len(str(value).replace(".", "")) <= _EXACT_DIGITS else str(value)
     if isinstance(value, datetime.date | datetime.time) and not getattr(value, "tzinfo", None):
         return value
-    return value if isinstance(value, float | bool | datetime.timedelta) else cell_text(value) or None
+    if isinstance(value, float | bool | datetime.timedelta):
+        return value
+    return _TO_ESCAPE.sub(lambda character: f"_x{ord(character[0]):04X}_", cell_text(value)) or None

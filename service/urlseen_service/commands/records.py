@@ -19,6 +19,15 @@ def _names(context: click.Context, option: click.Parameter, values: tuple[str, .
     return lists if option.name == "rank" else [name for names in lists for name in names]
 
 
+def _pairs(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    # A name may hold a comma, so only a value with several = is a list.
+    listed = [part for value in values for part in (value.split(",") if value.count("=") > 1 else [value])]
+    pairs = dict(part.partition("=")[::2] for part in listed)
+    if len(pairs) < len(listed) or not all(map(str.strip, (*pairs, *pairs.values()))):
+        raise click.BadParameter("give a column of each file, such as title=name, and each column only once.")
+    return pairs
+
+
 def _delimiter(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
     delimiter = "\t" if value in ("tab", r"\t") else value
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
@@ -34,7 +43,7 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--report",
             type=_OUTPUT,
-            help="Write an HTML page of weights, scores and the least certain merges.",
+            help="Write an HTML page of every match, the doubtful ones with reasons, and the near misses.",
         ),
         names("--columns", "Compare only these columns.  [default: all but row ids]"),
         names("--ignore", "Do not compare these columns."),
@@ -42,7 +51,7 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--threshold",
             type=click.FloatRange(0, 1, min_open=True),
-            help="The least score that makes a match; higher matches less.  [default: found from the data]",
+            help="The least score that makes a match; higher matches less.  [default: 0.53]",
         ),
         click.option("--encoding", default="utf-8", show_default=True, help="Such as cp1252 or gb18030."),
         click.option(
@@ -73,7 +82,7 @@ def records() -> None:
 @click.option(
     "--output",
     type=_OUTPUT,
-    help="Write each cluster's most complete row, with its values unchanged. The ending names the format.",
+    help="Write the row that each cluster agrees with, unchanged. The ending names the format.",
 )
 @click.option(
     "--clusters", type=_OUTPUT, help="Write a CSV file of row,cluster for every row, counted from 0."
@@ -91,15 +100,15 @@ def dedupe_command(
     """Find the rows that describe the same thing, however they are spelt. It needs no labels or settings.
 
     FILE is CSV or TSV with a header, JSON Lines, JSON, Parquet or xlsx, told by its ending. It is never
-    changed. Empty rows are skipped and not counted. Rows that differ in a model, size or house number
-    stay apart.
+    changed. Empty rows are skipped and not counted. Where the table cannot tell whether two rows are
+    one thing, they stay apart.
 
     \b
     Example:
       urlseen records dedupe shops.csv --output clean.csv --report report.html
     """
     # NumPy and SciPy take a moment to load, and `urlseen --help` imports every command.
-    from urlseen.records import dedupe, files, outputs
+    from urlseen.records import batch, files, outputs
     from urlseen.records.report import write_clusters_report
 
     outputs.check_outputs([output, clusters, report], [file])
@@ -107,12 +116,12 @@ def dedupe_command(
     with _progress() as progress:
         progress("reading", 0)
         table = files.read_table(file, reading)
-        found = dedupe(table.sheet, **options, progress=progress)
+        found, evidence = batch.explained_clusters(table.sheet, **options, progress=progress)
         progress("writing", 0)
         if clusters:
             outputs.write_clusters(clusters, found)
         if report:
-            write_clusters_report(report, file.name, table.sheet, found)
+            write_clusters_report(report, file.name, table.sheet, found, evidence)
         if output:
             files.write_rows(output, table, found.keep)
     rows, kept = len(found.labels), len(found.keep)
@@ -129,18 +138,28 @@ def dedupe_command(
     help="Write left_row,right_row,score (rows counted from 0) and both rows' cells for each link. The "
     "ending names the format.",
 )
+@click.option("--many", is_flag=True, help="Link a row with all that match it, not only with the best.")
+@click.option(
+    "--pair",
+    metavar="LEFT=RIGHT",
+    multiple=True,
+    callback=_pairs,
+    help="Compare two columns whose names differ. Repeat it for each pair.",
+)
 @_shared_options
-def link_command(left: Path, right: Path, output: Path | None, report: Path | None, **options: Any) -> None:
-    """Pair each row of LEFT with at most one row of RIGHT that describes the same thing.
+def link_command(
+    left: Path, right: Path, output: Path | None, report: Path | None, pair: dict[str, str], **options: Any
+) -> None:
+    """Pair each row of LEFT with the row of RIGHT that describes the same thing, if there is one.
 
     The files are CSV or TSV with a header, JSON Lines, JSON, Parquet or xlsx, told by their endings.
-    Columns of the same name are compared.
+    Columns of the same name are compared, and those given with --pair.
 
     \b
     Example:
       urlseen records link ours.csv theirs.xlsx --output links.csv
     """
-    from urlseen.records import files, link, outputs
+    from urlseen.records import batch, files, outputs, selection
     from urlseen.records.report import write_links_report
 
     outputs.check_outputs([output, report], [left, right])
@@ -148,10 +167,11 @@ def link_command(left: Path, right: Path, output: Path | None, report: Path | No
     with _progress() as progress:
         progress("reading", 0)
         a, b = files.read_table(left, reading), files.read_table(right, reading)
-        found = link(a.sheet, b.sheet, **options, progress=progress)
+        paired = selection.pair_columns(a.sheet, b.sheet, pair)
+        found, evidence = batch.explained_links(a.sheet, paired, **options, progress=progress)
         progress("writing", 0)
         if report:
-            write_links_report(report, f"{left.name} and {right.name}", a.sheet, b.sheet, found)
+            write_links_report(report, f"{left.name} and {right.name}", a.sheet, paired, found, evidence)
         if output:
             outputs.write_links(output, a.sheet, b.sheet, found)
     summary = (
