@@ -40,7 +40,7 @@ def beside_splink() -> None:
 
 def scale() -> None:
     rows = []
-    for count in (150_000, 1_500_000):
+    for count in (100_000, 500_000):
         table = generate("people", count, DUPLICATES)
         with tempfile.TemporaryDirectory() as folder:
             with Path(folder, "in.csv").open("w", newline="") as file:

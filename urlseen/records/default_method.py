@@ -7,7 +7,7 @@ import numpy as np
 
 from urlseen.records.candidates import Nearest, orders
 from urlseen.records.columns import Columns, count_distinct
-from urlseen.records.levels import AGREES, Compared, Comparer
+from urlseen.records.levels import AGREES, Compared, Comparer, Level
 from urlseen.records.merging import Pairs
 from urlseen.records.model import (
     ROUNDS,
@@ -92,7 +92,9 @@ class Learning:
             np.where(AGREES[compared.levels], 1, 1e-3) * (compared.shared + 1e-3) * (compared.levels > 0)
         )
         shares = agreement / np.maximum(agreement.sum(axis=1, keepdims=True), 1e-9)
-        return Judged(odds, by_column + gain[:, None] * shares)
+        terms = by_column + gain[:, None] * shares
+        # A common value that is equal says nothing against a pair. What it seems to take goes to the prior.
+        return Judged(odds, np.where(compared.levels == Level.EQUAL, np.maximum(terms, 0), terms))
 
     def _last_round(self, first: Ints, second: Ints, compared: Compared) -> Callable[[Compared], Judged]:
         by_odds = by_cosine = self._leads(self._cosines, first, second, compared.cosine)
