@@ -47,13 +47,14 @@ class At:
     reached: str | None = None
 
     def __post_init__(self):
-        self._left, self._last = None, None
+        self._left, self._last, self.follows_a_step = None, None, False
 
     def _is_idle(self, point):
         last, self._last = self._last, point
         return not (point in (HALFWAY, REPLYING) or point == (last or "").replace("before ", "after "))
 
     def is_past(self, point):
+        self.follows_a_step |= not self.reached and point in (REPLYING, "after entries.exchange")
         if self._left is None and self.name in (None, point):
             self._left = self.later + 1
         if self._left is not None and not (self.once_a_trip and self._is_idle(point)):
@@ -202,10 +203,12 @@ class Crawl(contextlib.ExitStack):
             parts = call.parts(self._run(call, slow))
         doubts = self._doubts._replace(raced=True, grew=self._layers() != layers)
         failures, listed = [], list(fast.queue.entries())
-        for order in _orders(parts, overtaking):
+        check = Check(sorted(self.urls))
+        afterwards = [(check, check.run(fast))]
+        for order in _orders(parts, overtaking, at):
             model = self.model.copy()
             try:
-                for part, answer in order:
+                for part, answer in order + afterwards:
                     part.judge(model, answer, doubts)
                 self._compare(model, listed)
             except AssertionError as failure:
@@ -318,7 +321,9 @@ class Crawl(contextlib.ExitStack):
         self.workers[which] = Worker(worker.store, {})
 
 
-def _orders(parts, overtaking):
-    for is_early in itertools.product((False, True), repeat=len(parts)):
+def _orders(parts, overtaking, at):
+    """Yield the likeliest first: two orders may give the same answers, and differ in a slot's rest."""
+    choices = (True,) if not at.reached else (True, False) if at.follows_a_step else (False, True)
+    for is_early in itertools.product(choices, repeat=len(parts)):
         early = list(itertools.compress(parts, is_early))
         yield early + overtaking + [x for x, flag in zip(parts, is_early, strict=True) if not flag]

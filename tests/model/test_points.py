@@ -9,6 +9,8 @@ from tests.model.calls import Check, Claim, Done, Drop, Forget, Grow, Maintain, 
 from tests.model.crawl import At, Crawl, Worker
 from tests.model.points import SENDING, Crash
 from tests.model.test_sequences import POINTS, ROUNDS, STEP_POINTS
+from tests.support.urls import urls
+from urlseen import Filter
 from urlseen.stores import locate
 from urlseen.transfer import frames
 
@@ -16,8 +18,8 @@ PAGE, ONE, TWO, THREE = (f"https://{host}.example/{n}" for n, host in enumerate(
 NO_RELAY = "before entries.relay"
 
 
-def record(crawl, *urls, force=False, **fields):
-    return Record([crawl.link(url, force=force) for url in urls], **fields)
+def record(crawl, *links, force=False, **fields):
+    return Record([crawl.link(url, force=force) for url in links], **fields)
 
 
 def claim_ids(crawl, **fields):
@@ -178,3 +180,18 @@ def test_what_a_dead_enqueue_left_cannot_undo_forgetting(store):
         crawl.crash(record(crawl, ONE), At("before bits.insert"))
         crawl.call(Forget([ONE]))
         assert crawl.call(record(crawl, ONE)) == [False]
+
+
+def test_shards_that_go_back_do_not_revive_what_is_done(new_store, redis_cluster):
+    address = new_store("cluster")
+    pattern = f"{address.rpartition('=')[2]}:*:log"
+    with Filter(address, capacity=1000) as seen:
+        seen.enqueue(urls(40))
+        logs = [(x.client, key) for x in redis_cluster.primaries for key in x.client.keys(pattern)]
+        older = [client.dump(key) for client, key in logs]
+        seen.enqueue(urls(40, 40))
+        assert seen.queue.done([claim.id for claim in seen.queue.claim(80).claims]) == []
+        assert older != [client.dump(key) for client, key in logs]
+        for (client, key), dump in zip(logs, older, strict=True):
+            client.restore(key, 0, dump, replace=True)
+        assert seen.queue.claim().unfinished == 0
