@@ -28,6 +28,7 @@ PARTS = {
     "queue.failover": "queues.failovers",
     "crawling.kills": "crawling.faults.kills",
     "crawling.workers": "crawling.faults.three_workers",
+    "crawling.politeness": "crawling.politeness.main",
     "crawling.time": "crawling.wall_time.on_loopback",
     "crawling.time-2ms": "crawling.wall_time.with_latency",
     "crawling.crawlee": "crawling.crawlee_queue.main",

@@ -38,12 +38,13 @@ def manual():
 class Rig(contextlib.ExitStack):
     """One crawl: a fresh site, and a fresh store for its crawler."""
 
-    def __init__(self, pages, crawler, store="folder", delay_seconds=0):
+    def __init__(self, pages, crawler, store="folder", delay_seconds=0, hosts=1):
         super().__init__()
         self._crawler = crawler
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self._output = self._folder / "pages.jsonl"
-        self.site = self.enter_context(Site(pages))
+        self.sites = [self.enter_context(Site(pages, f"127.0.0.{n + 1}")) for n in range(hosts)]
+        self.site = self.sites[0]
         self.server = None
         if store == "Redis" or crawler == SCRAPY_REDIS:
             remote = redis = self.enter_context(Redis())
@@ -55,8 +56,8 @@ class Rig(contextlib.ExitStack):
                 self.enter_context(Proxy(remote.port, delay_seconds)).port if delay_seconds else remote.port
             )
 
-    def start(self):
-        command = [sys.executable, "-m", *(self._demo() if self._crawler == DEMO else self._scrapy())]
+    def start(self, **settings):
+        command = [sys.executable, "-m", *(self._demo() if self._crawler == DEMO else self._scrapy(settings))]
         process = subprocess.Popen(
             list(map(str, command)), cwd=ROOT, stdout=subprocess.DEVNULL, start_new_session=True
         )
@@ -64,15 +65,18 @@ class Rig(contextlib.ExitStack):
         return process
 
     def stored_paths(self):
+        return {url.removeprefix(self.site.url) for url in self.stored_urls()}
+
+    def stored_urls(self):
         visits = map(json.loads, self._output.read_text().splitlines())
         urls = (visit["url"].partition("#")[0] for visit in visits if visit["status"] == 200)
-        return {url.removeprefix(self.site.url) for url in urls if url.endswith(".html")}
+        return {url for url in urls if url.endswith(".html")}
 
     def _demo(self):
         flags = ["--server", f"http://127.0.0.1:{self._port}", "--filter", "manual", "--output", self._output]
         return ["crawler_demo", self.site.url + "/index.html", *flags, "--lease-seconds", LEASE_SECONDS]
 
-    def _scrapy(self):
+    def _scrapy(self, overrides):
         settings = {
             "ITEM_PIPELINES": '{"benchmarks.crawling.spider.Store": 1}',
             "LOG_LEVEL": "ERROR",
@@ -91,8 +95,9 @@ class Rig(contextlib.ExitStack):
             settings["SCHEDULER"] = "urlseen.scrapy.Scheduler"
             settings["URLSEEN_SERVER"] = f"http://127.0.0.1:{self._port}"
             settings["URLSEEN_LEASE_SECONDS"] = LEASE_SECONDS
-        flags = [f"-s{name}={value}" for name, value in settings.items()]
-        return ["scrapy", "runspider", SPIDER, f"-asite={self.site.url}", f"-aoutput={self._output}", *flags]
+        flags = [f"-s{name}={value}" for name, value in (settings | overrides).items()]
+        sites = " ".join(site.url for site in self.sites)
+        return ["scrapy", "runspider", SPIDER, f"-asites={sites}", f"-aoutput={self._output}", *flags]
 
 
 def kill(process):

@@ -8,15 +8,15 @@ import scrapy
 class Manual(scrapy.Spider):
     name = "manual"
 
-    def __init__(self, site, output):
-        super().__init__(start_urls=[site + "/index.html"])
-        self.site, self.output = site, output
+    def __init__(self, sites, output):
+        self.sites, self.output = tuple(sites.split()), output
+        super().__init__(start_urls=[site + "/index.html" for site in self.sites])
 
     def parse(self, response):
         yield {"url": response.url, "status": response.status}
         targets = dict.fromkeys(link.partition("#")[0] for link in response.selector.root.xpath("//a/@href"))
         for url in map(response.urljoin, targets):
-            if url.startswith(self.site) and url.endswith(".html"):
+            if url.startswith(self.sites) and url.endswith(".html"):
                 yield scrapy.Request(url)
 
 

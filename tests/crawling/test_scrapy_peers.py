@@ -64,5 +64,5 @@ def test_a_scrapy_that_is_too_old_is_refused_in_one_line(start, host):
         pytest.skip("needs an old Scrapy, which `make test-peers` installs")
     crawl = start(host(tree(1)), env={"PYTHONPATH": str(REFUSED_SCRAPY)}, LOG_LEVEL="ERROR").wait()
     assert crawl.process.returncode == 1
-    assert crawl.log.splitlines()[-1].startswith("urlseen needs Scrapy 2.14 or later, and this is 2.13")
+    assert crawl.log.splitlines()[-1].startswith("urlseen needs Scrapy 2.14 or later, not 2.13")
     assert "Traceback" not in crawl.log
