@@ -62,7 +62,7 @@ class Compared(NamedTuple):
         return self._each(np.zeros_like)._replace(commonness=np.ones_like(self.commonness))
 
     def _each(self, change: Callable[[Any], Any]) -> Self:
-        return self._make(map(change, self))
+        return type(self)(*map(change, self))
 
 
 class Comparer:
@@ -157,7 +157,8 @@ class Comparer:
         values, places = np.unique(cells, return_inverse=True)
         codes = np.array(list(map(model_code, self._texts[values])), object)[places]
         has_code = codes.astype(np.bool_)
-        is_coded, is_shared = has_code.any(axis=2), np.zeros(len(first), np.bool_)
+        is_coded: Flags = np.count_nonzero(has_code, axis=2) > 0
+        is_shared = np.zeros(len(first), np.bool_)
         for side, other in (0, 1), (1, 0):
             pairs = np.flatnonzero(is_coded[side])
             foremost = codes[side, pairs, has_code[side, pairs].argmax(axis=1)]
