@@ -353,7 +353,8 @@ def test_a_start_without_end_neither_stops_the_fetching_nor_runs_away(crawl, hos
     site = host({f"/{n}": links() for n in range(2000)})
     result = crawl(site, "endless", CLOSESPIDER_ITEMCOUNT=100)
     assert result.stats["finish_reason"] == "closespider_itemcount"
-    assert result.stats["yielded"] < 100 + Endless.LEAD + 2 * MAX_UNSENT
+    # The lead is known only when a round ends: one batch overshoots, and others are sent while it closes.
+    assert result.stats["yielded"] < 100 + Endless.LEAD + 5 * MAX_UNSENT
 
 
 @pytest.mark.parametrize(

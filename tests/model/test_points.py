@@ -7,10 +7,10 @@ import pytest
 
 from tests.model.calls import Check, Claim, Done, Drop, Forget, Grow, Maintain, Record, Release, SetHost
 from tests.model.crawl import At, Crawl, Worker
-from tests.model.points import SENDING, Crash
+from tests.model.points import SENDING, Crash, Cut, Points
 from tests.model.test_sequences import POINTS, ROUNDS, STEP_POINTS
 from tests.support.urls import urls
-from urlseen import Filter
+from urlseen import Filter, Unavailable
 from urlseen.stores import locate
 from urlseen.transfer import frames
 
@@ -180,6 +180,61 @@ def test_what_a_dead_enqueue_left_cannot_undo_forgetting(store):
         crawl.crash(record(crawl, ONE), At("before bits.insert"))
         crawl.call(Forget([ONE]))
         assert crawl.call(record(crawl, ONE)) == [False]
+
+
+def test_a_claim_that_has_passed_to_another_worker_is_lost(store):
+    with Crawl(store) as crawl:
+        crawl.call(record(crawl, ONE))
+        lapsed = claim_ids(crawl, lease_seconds=2)
+        crawl.wait(3)
+        assert claim_ids(crawl)
+        assert crawl.call(Done(lapsed)) == lapsed
+
+
+def test_a_host_rests_after_a_lease_that_ran_out(store):
+    with Crawl(store) as crawl:
+        crawl.call(SetHost("a.example", {"delay_seconds": 30}))
+        crawl.call(record(crawl, ONE))
+        claim_ids(crawl, lease_seconds=2)
+        crawl.wait(31)
+        assert not claim_ids(crawl)
+        crawl.wait(2)
+        assert claim_ids(crawl)
+
+
+def test_a_short_pause_does_not_end_a_long_one(store):
+    with Crawl(store) as crawl:
+        crawl.call(record(crawl, PAGE, ONE))
+        for id, seconds in zip(claim_ids(crawl), (50, 5), strict=True):
+            crawl.call(Release([id], host_delay_seconds=seconds))
+        crawl.wait(8)
+        assert not claim_ids(crawl)
+
+
+def test_an_enqueue_that_fails_gives_its_room_back(store):
+    def fail(point):
+        if point == "before entries.add":
+            raise Unavailable("The disk is full.")
+
+    with Points() as points, Filter(store, capacity=10, grow=False) as seen:
+        with points.listening(fail), pytest.raises(Unavailable):
+            seen.enqueue(urls(10))
+        assert seen.enqueue(urls(10)) == [False] * 10
+
+
+def test_a_connection_that_breaks_once_the_bits_are_set_is_no_error(new_store):
+    reached = []
+
+    def grow_then_cut(point):
+        reached.append(point)
+        if point == "before bits.insert" and reached.count(point) == 1:
+            Grow("filler").run(crawl.workers[1])
+        if point == SENDING and "after bits.insert" in reached:
+            raise Cut
+
+    with Crawl(new_store("redis")) as crawl, crawl.points.listening(grow_then_cut):
+        assert record(crawl, ONE, enqueue=False).run(crawl.workers[0]) == [False]
+        assert SENDING in reached[reached.index("after bits.insert") :]
 
 
 def test_shards_that_go_back_do_not_revive_what_is_done(new_store, redis_cluster):

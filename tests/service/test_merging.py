@@ -1,6 +1,7 @@
 """Callers whose requests are worked on together each get the answer that they would get alone."""
 
 import asyncio
+import json
 
 import pytest
 
@@ -8,7 +9,7 @@ from tests.support.urls import urls
 from urlseen import Filter, InvalidInput, UrlseenError
 from urlseen.catalog import Caps, Catalog
 from urlseen.dispatch.dispatcher import Caller, Dispatcher
-from urlseen.messages import ToClaim, ToExchange, ToRecord
+from urlseen.messages import ToClaim, ToExchange, ToFinish, ToRecord
 from urlseen.queue.sqlite.tables import Tables
 from urlseen.settings import Settings
 from urlseen.stores.local import FolderStore
@@ -55,6 +56,23 @@ async def test_claims_on_different_terms_keep_their_own(dispatcher, tmp_path):
         dealt = [answer.claim.claims for answer in await asyncio.gather(*calls)]
         assert ["".join(claim.host[0] for claim in some) for some in dealt] == ["b", "a", "c", "de", "f", ""]
         assert [round(entry.due_seconds / 30) for entry in seen.queue.entries()] == [2, 2, 2, 1, 1, 30]
+
+
+async def test_a_page_whose_links_were_refused_is_not_done(dispatcher, tmp_path):
+    with Filter(tmp_path) as seen:
+        seen.enqueue(urls(1))
+        done = ToFinish([seen.queue.claim().claims[0].id])
+        with pytest.raises(UrlseenError, match="may not grow"):
+            await dispatcher.exchange(CALLER, ToExchange(ToRecord(urls=urls(200), enqueue=True), done))
+        assert seen.stats().queue.claimed == 1
+
+
+async def test_a_url_that_is_recorded_and_enqueued_at_once_is_pending(dispatcher, tmp_path):
+    requests = (ToRecord(urls=urls(3), enqueue=enqueue) for enqueue in (False, True))
+    answers = await asyncio.gather(*(dispatcher.exchange(CALLER, ToExchange(x)) for x in requests))
+    assert [json.loads(bytes(answer.enqueue.seen)) for answer in answers] == [[True] * 3, [False] * 3]
+    with Filter(tmp_path) as seen:
+        assert seen.stats().queue.pending == 3
 
 
 def test_a_writer_forgets_hosts_that_were_rolled_back_or_changed_by_another(tmp_path, monkeypatch):

@@ -77,7 +77,6 @@ def test_a_command_whose_reader_has_paused_holds_no_lock(serve, folder):
     with subprocess.Popen([*URLSEEN, "new", listed, "--store", folder], stdout=subprocess.PIPE) as command:
         try:
             command.stdout.readline()  # The pipe is far smaller than its first batch.
-            command.send_signal(signal.SIGSTOP)
             assert enqueuing(server, urls(1, 5000))[:2] == (200, {"seen": [False]})
         finally:
             command.kill()

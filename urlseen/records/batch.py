@@ -94,9 +94,9 @@ def link(
     ignore: Sequence[str] = (),
     rank: Ranks = (),
     threshold: float | None = None,
+    progress: Progress = _quietly,
     many: bool = False,
     pair: Mapping[str, str] | None = None,
-    progress: Progress = _quietly,
 ) -> Links:
     """Pair each row of `left` with at most one of `right` or, with `many`, with all that match it.
 
