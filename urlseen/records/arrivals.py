@@ -117,6 +117,7 @@ class Experience:
         learn &= all(fields != arrival.fields for _, fields in known)
         profiles = self._profiles_with(arrival)
         scores, cosines = self._scores(arrival, [fields for _, fields in known], profiles)
+        scores = _pooled(scores, [entry.id for entry, _ in known])
         is_new = not known or scores.max() < (self._settings.threshold or THRESHOLD)
         if learn:
             profiles = dict(list(profiles.items())[:MAX_FIELDS])
@@ -226,6 +227,16 @@ class Experience:
             return np.array(self._transaction.sizes(hashes.tolist()), np.int64)
 
         return Comparer(table, Trigrams(table, rows, frequency), holders, rows)
+
+
+def _pooled(scores: Floats, ids: list[str]) -> Floats:
+    """Give each spelling the mean over the close ones of its kept record, as a batch does for a cluster.
+
+    With the best one alone, a single wrong match would draw others after it. A copy stays 1.
+    """
+    kept = np.unique(ids, return_inverse=True)[1]
+    means = np.bincount(kept, scores) / np.maximum(np.bincount(kept, scores > 0), 1)
+    return np.where(scores == 1, scores, means[kept])
 
 
 def variants_id(kept: Entry) -> str:
