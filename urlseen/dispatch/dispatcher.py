@@ -7,7 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar, cast
 
-from urlseen.batch import Batch
 from urlseen.catalog import Catalog
 from urlseen.dispatch.jobs import Job, apply
 from urlseen.dispatch.lane import GROUP_SIZE, Lane
@@ -27,7 +26,6 @@ from urlseen.messages import (
 )
 from urlseen.receipts import Receipt
 from urlseen.recording import Recording, require_no_queue_fields, seen_in_json, size_of
-from urlseen_bloom.flags import opposite
 from urlseen_bloom.local import LocalBits
 
 Result = TypeVar("Result")
@@ -87,8 +85,11 @@ class Dispatcher:
                 ):
                     return Seen(seen)
             elif is_small:
-                if not caller.receipt and (new := _add_at_once(engine, batch := engine.batch_of(request))):
-                    return Recording(batch).answer(new)
+                # A receipt's commit now and then waits for the disk. Only a whole batch is worth that risk.
+                if not caller.receipt or (count > _LINKS_OF_A_PAGE and caller.size_bytes):
+                    recording = engine.recording_of(request, caller.receipt)
+                    if new := _record_at_once(engine, recording):
+                        return recording.answer(new)
             elif engine.settings.grow and count > 1:  # One that may not grow refuses a batch as a whole.
                 return await self._record_in_slices(caller, request)
         return cast(Seen, (await self.exchange(caller, ToExchange(request))).enqueue)
@@ -151,8 +152,9 @@ class Dispatcher:
         return self._singles[name]
 
     def _record_singles(self, name: str, urls: list[str]) -> list[bool | None]:
-        if (engine := self._local(name)) and (new := _add_at_once(engine, batch := engine.batch(urls))):
-            return batch.answers(opposite(new))
+        engine = self._local(name)
+        if engine and (new := _record_at_once(engine, recording := Recording(engine.batch(urls)))):
+            return recording.answers(new)
         return [None] * len(urls)
 
     async def _record_in_slices(self, caller: Caller, request: ToRecord) -> Seen:
@@ -182,18 +184,18 @@ class Dispatcher:
         return cast(Claims, (await self.exchange(Caller(name), ToExchange(claim=once))).claim)
 
 
-def _add_at_once(engine: Engine, batch: Batch) -> bytes | None:
+def _record_at_once(engine: Engine, recording: Recording) -> bytes | None:
     """Record without a switch of threads. Repeats need no lock.
 
     If the lock is taken or anything fails, no bit is set, and the general way waits or names the error.
     """
-    lock = engine.seen.bits.lock
+    lock, batch, receipt = engine.seen.bits.lock, recording.batch, recording.receipt
     try:
-        if batch.valid_count <= _LINKS_OF_A_PAGE and 1 not in (new := engine.check(batch)):
+        if not receipt and batch.valid_count <= _LINKS_OF_A_PAGE and 1 not in (new := engine.check(batch)):
             return new
         if lock.acquire(blocking=False):
             try:
-                return engine.add(batch)
+                return engine.record([recording])[0] if receipt else engine.add(batch)
             finally:
                 lock.release()
     except (UrlseenError, OSError):
