@@ -105,7 +105,8 @@ def scale() -> None:
     with generated(SMALL) as small:
         one, two = zip(*((ours(small, 1), ours(small)) for _ in range(ROUNDS)), strict=True)
     with generated(LARGE) as large:
-        results = [(small, 1, one), (small, CORES, two), (large, CORES, (ours(large),))]
+        results = [(small, 1, one), (small, CORES, two)]
+        results += [(large, cores, (ours(large, cores),)) for cores in (1, CORES)]
 
     def microseconds(crawl: Crawl, runs: Sequence[Run]) -> float:
         return statistics.median(run.seconds for run in runs) / crawl.documents * 1e6
