@@ -1,6 +1,7 @@
 """Real Scrapy with our scheduler: every way in which a page could get lost."""
 
 import functools
+import re
 import signal
 import threading
 import time
@@ -115,7 +116,7 @@ def test_failures_are_parked_with_their_cause_and_can_be_retried(crawl, host, cl
     first = crawl(site, fault=faults, ROBOTSTXT_OBEY=True)
 
     causes = failed(client, site)
-    assert "Download" in causes.pop("/cut")
+    assert re.search("Download|ResponseNeverReceived", causes.pop("/cut"))  # Scrapy 2.14 has the second.
     assert "without dont_filter" in causes.pop("/again")
     assert causes == {
         "/callback": "RuntimeError: on purpose",
