@@ -62,7 +62,7 @@ def migrate_a_slot(cluster, source, target, pattern="*:bits:*"):
 
 def cut_off_replica(primary, replica):
     replica.client.config_set("masterauth", "wrong")
-    primary.client.client_kill_filter(_type="replica")
+    primary.client.execute_command("CLIENT", "KILL", "TYPE", "replica")
 
 
 def catch_up(primary):

@@ -47,7 +47,8 @@ def components(rows: int, first: Ints, second: Ints) -> Ints:
 def link_scores(rows: int, pairs: Pairs) -> Floats:
     """Return the score at which each row would be merged away as a threshold fell: the spanning forest's."""
     pairs = pairs.where(pairs.scores > 0)
-    distances = csr_array((2 - pairs.scores.astype(np.float64), (pairs.first, pairs.second)), (rows, rows))
+    ends = pairs.first.astype(np.int32), pairs.second.astype(np.int32)  # Older SciPy takes no wider ones.
+    distances = csr_array((2 - pairs.scores.astype(np.float64), ends), (rows, rows))
     scores: Floats = 2 - minimum_spanning_tree(distances, overwrite=True).data
     return scores
 
