@@ -335,5 +335,7 @@ class Model:
             entry.claim = None
             if entry.state == "claimed":
                 entry.state, entry.attempts, entry.due = "pending", entry.attempts - 1, 0
+        for host in self.hosts.values():  # A snapshot does not say whose turn it is.
+            host.passed_by = Counter()
         self.urls.told_new, self.forced = Facts(), Facts()
         self.advance(now)
