@@ -3,11 +3,12 @@ import uuid
 
 import pytest
 
+from tests.support.clients import result
 from tests.support.crawls import Crawl
 from tests.support.processes import Server
 from tests.support.proxy import Proxy
 from tests.support.sites import Site
-from urlseen import Client
+from urlseen import AsyncClient, Client
 
 
 @pytest.fixture(scope="session")
@@ -30,6 +31,21 @@ def name(server):
 def client(server, name):
     with Client(server.url, name) as client:
         yield client
+
+
+@pytest.fixture(params=[Client, AsyncClient])
+async def connect(request, server, name):
+    """Return a function that makes a client, once of each kind. `await result(…)` suits both."""
+    server.call("PUT", f"/filters/{name}", {"removable": True})
+    clients = []
+
+    def connect(address=server.url, filter=name, **options):
+        clients.append(request.param(address, filter, **options))
+        return clients[-1]
+
+    yield connect
+    for client in clients:
+        await result(client.close())
 
 
 @pytest.fixture
