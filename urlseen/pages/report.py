@@ -1,19 +1,13 @@
 """Two texts as one HTML page: side by side, with every occurrence of their shared passages marked."""
 
-import base64
-import functools
-import hashlib
 from collections.abc import Iterator
-from importlib.resources import files
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from urlseen.pages.characters import fold, letters
 from urlseen.pages.comparison import Comparison
 from urlseen.pages.settings import PageSettings
 from urlseen.pages.winnowing import Span, Winnowed, shared_both_ways
-
-if TYPE_CHECKING:
-    import jinja2
+from urlseen.reports import render
 
 _EXCERPT_CHARACTERS = 60
 _SIDES = "ab"
@@ -30,10 +24,6 @@ class _Passage(NamedTuple):
     excerpt: str
     # Where it occurs on each side.
     ranges: tuple[list[Range], list[Range]]
-
-
-def render(template: str, **values: object) -> bytes:
-    return _templates().get_template(template).render(values).encode(errors="backslashreplace")
 
 
 def excerpt(text: str, characters: int = _EXCERPT_CHARACTERS) -> str:
@@ -66,21 +56,7 @@ def side_by_side(
         }
         for n, side in enumerate(sides)
     ]
-    return render("side_by_side.html", headline=headline, passages=passages, columns=columns)
-
-
-@functools.cache
-def _templates() -> "jinja2.Environment":
-    import jinja2  # Slow to import, and most runs write no report.
-
-    def load(name: str) -> str:
-        return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
-
-    templates = jinja2.Environment(loader=jinja2.FunctionLoader(load), autoescape=True, trim_blocks=True)
-    templates.filters["sha256"] = lambda text: base64.b64encode(
-        hashlib.sha256(text.encode()).digest()
-    ).decode()
-    return templates
+    return b"".join(render("side_by_side.html", headline=headline, passages=passages, columns=columns))
 
 
 def _passages(text: str, spans: list[Span]) -> list[_Passage]:

@@ -103,3 +103,15 @@ def test_the_report_has_the_largest_clusters_and_the_pairs_nearest_the_threshold
     assert "above" in dropped[0] and "below" in kept[0]
     links = [tmp_path / link.attributes["href"] for link in report.css("a")]
     assert links and all("<mark" in link.read_text() for link in links)
+
+
+def test_the_reports_fit_a_phone(command, tmp_path):
+    ids = [f"https://example.test/{'long' * 30}/{n}" for n in range(2)]
+    (tmp_path / "in").write_bytes(b"".join(line(id, prose(1)) for id in ids))
+    command("dedupe", "in", "--report", "dedupe.html")
+    command("passages", "in", "--report", "passages.html")
+    with chromium() as browser:
+        page = browser.new_page(viewport={"width": 390, "height": 800})
+        for name in ("dedupe.html", "passages.html", "passages-pairs/pair-1.html"):
+            page.goto((tmp_path / name).as_uri())
+            assert page.evaluate("document.documentElement.scrollWidth") <= 390, name

@@ -25,6 +25,7 @@ from urlseen.pages.corpus.reading import Corpus, Span, reread
 from urlseen.pages.corpus.work import Desk
 from urlseen.pages.documents import Fields
 from urlseen.pages.settings import PageSettings
+from urlseen.reports import render
 from urlseen_bloom.errors import InvalidInput
 
 _CLUSTERS = 20
@@ -78,7 +79,7 @@ def check(page: Place, inputs: Sequence[Input]) -> None:
 
 def write(page: Place, template: str, **values: object) -> None:
     with page.create_named() as file:
-        file.write(report.render(template, **values))
+        file.writelines(render(template, **values))
 
 
 def write_for_dedupe(
