@@ -4,7 +4,7 @@ WORKDIR /source
 COPY . .
 RUN python -m venv /opt/urlseen && /opt/urlseen/bin/pip install --no-cache-dir --constraint constraints.txt '.[demo]'
 # The extensions are optional to pip, and without them the image would be many times slower.
-RUN /opt/urlseen/bin/python -P -c "import urlseen_bloom._kernel, urlseen.rules._plain, urlseen.texts._texts, urlseen.pages._kernel"
+RUN /opt/urlseen/bin/python -P -c "import urlseen_bloom._kernel, urlseen.urls.rules._plain, urlseen.urls.texts._texts, urlseen.pages._kernel"
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/urlseen /opt/urlseen

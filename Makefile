@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-C_SOURCES := $(wildcard bloom/*/*.[ch] urlseen/*/*.[ch])
+C_SOURCES := $(wildcard bloom/*/*.[ch] urlseen/*/*.[ch] urlseen/*/*/*.[ch])
 EXTRAS := scrapy,crawlee,parquet,demo,plot
 SCRAPY_TESTS := $(patsubst %,tests/crawling/test_%.py,dupefilter payloads scheduler scrapy_hosts similar)
 export PATH := $(PATH):$(CURDIR)/.tools/bin

@@ -15,8 +15,8 @@ from benchmarks.workload import megabytes, ratio
 from tests.support.processes import Server
 from tests.support.redis_servers import Redis
 from urlseen import Client, Filter
-from urlseen.queue.entries import FAILED, SCHEDULED, SLICE, Entry, key_of
-from urlseen.queue.hosts import HostRecord
+from urlseen.frontier.entries import FAILED, SCHEDULED, SLICE, Entry, key_of
+from urlseen.frontier.hosts import HostRecord
 
 HOSTS, SCHEDULED_A_HOST = 1_000_000, 10
 FAILED_URLS = 1_000_000

@@ -15,7 +15,7 @@ import pybloomfilter
 
 from benchmarks.harness import publish, real_urls, spread, take_turns
 from urlseen import Filter
-from urlseen.rules import UrlRules
+from urlseen.urls.rules import UrlRules
 from urlseen_bloom import kernel
 
 BATCH = 1000

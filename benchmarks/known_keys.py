@@ -4,7 +4,7 @@ import hashlib
 import sys
 
 from benchmarks.harness import real_urls
-from urlseen.rules import UrlRules
+from urlseen.urls.rules import UrlRules
 
 # The number of distinct keys, and the SHA-256 of all keys, a line each. An invalid URL's line is empty.
 KNOWN = {

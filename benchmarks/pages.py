@@ -13,8 +13,8 @@ import rensa
 from benchmarks.harness import publish, spread, take_turns
 from benchmarks.page_sets import rows, texts
 from urlseen import Page
-from urlseen.index.sqlite import SqliteIndex
 from urlseen.pages import PageIndex
+from urlseen.stores.sqlite.index import SqliteIndex
 
 THRESHOLD, HASHES, SIZE = 0.8, 128, 5
 # Of the ways to cut 128 hashes evenly, the one whose curve is steepest nearest the threshold.

@@ -10,8 +10,8 @@ from pathlib import Path
 from benchmarks.harness import publish
 from tests.support.prose import edited, prose
 from urlseen import Page
-from urlseen.index.sqlite import SqliteIndex
 from urlseen.pages import PageIndex
+from urlseen.stores.sqlite.index import SqliteIndex
 
 CHECKPOINTS = (100_000, 1_000_000)
 WORDS, BATCH, MEASURED, QUERIES = 400, 250, 50_000, 50

@@ -10,7 +10,7 @@ from copydetect import CodeFingerprint
 
 from benchmarks.harness import publish, spread, take_turns
 from benchmarks.page_sets import rows
-from urlseen.matches import Page
+from urlseen.api.matches import Page
 from urlseen.pages import compare
 from urlseen.pages.winnowing import Winnowed
 

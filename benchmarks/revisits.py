@@ -19,7 +19,7 @@ def crawl(rates: list[float], fixed_seconds: float | None) -> tuple[int, int]:
     chance, clock = random.Random(SEED), SimpleNamespace(time=lambda: now)
     start, fetched_at, fetches, noticed = 1e9, {}, 0, 0
     now = start
-    with mock.patch("urlseen.queue.sqlite.step.time", clock), Filter(capacity=PAGES) as seen:
+    with mock.patch("urlseen.stores.sqlite.step.time", clock), Filter(capacity=PAGES) as seen:
         seen.enqueue([f"https://example.org/{n}" for n in range(PAGES)], payloads=rates)
         while now < start + DAYS * DAY:
             if claims := seen.queue.claim(PAGES).claims:

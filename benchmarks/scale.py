@@ -15,8 +15,8 @@ from benchmarks.harness import publish, seconds
 from benchmarks.workload import BATCH, batches
 from tests.support.processes import Server
 from urlseen import Filter
-from urlseen_service.loadtest.rates import Rate
-from urlseen_service.upkeep import SYNC_SECONDS
+from urlseen_service.cli.loadtest.rates import Rate
+from urlseen_service.http.upkeep import SYNC_SECONDS
 
 SIZES = (10**7, 10**8, 10**9)
 MOST_ON_DISK = 20_000_000

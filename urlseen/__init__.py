@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from urlseen.matches import Match, Page, Passage, Record, Verdict
-from urlseen.messages import (
+from urlseen.api.matches import Match, Page, Passage, Record, Verdict
+from urlseen.api.messages import (
     Block,
     Claim,
     Claims,
@@ -22,8 +22,8 @@ from urlseen.messages import (
 )
 
 if TYPE_CHECKING:
-    from urlseen.client import AsyncClient, Client
-    from urlseen.filter import Filter
+    from urlseen.api.client import AsyncClient, Client
+    from urlseen.api.filter import Filter
 
 __all__ = [
     "AsyncClient",
@@ -52,7 +52,7 @@ __all__ = [
 
 
 # Loaded on first use: a program without a server needs no HTTP stack, and a client needs no filter.
-_LAZY = {"AsyncClient": "urlseen.client", "Client": "urlseen.client", "Filter": "urlseen.filter"}
+_LAZY = {"AsyncClient": "urlseen.api.client", "Client": "urlseen.api.client", "Filter": "urlseen.api.filter"}
 
 
 def __getattr__(name: str) -> object:

@@ -16,7 +16,7 @@ from benchmarks.harness import publish, spread
 from benchmarks.http_speed.single import receive, request
 from benchmarks.workload import batches, ratio
 from tests.support.processes import Server
-from urlseen.limits import MAX_BATCH
+from urlseen.api.limits import MAX_BATCH
 
 ROUNDS = 5
 PAUSE_SECONDS = 0.001

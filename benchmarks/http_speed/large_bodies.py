@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from benchmarks.harness import publish, seconds
 from benchmarks.workload import megabytes
 from tests.support.processes import Server
-from urlseen import limits
+from urlseen.api import limits
 
 _BYTES = limits.MAX_BODY_BYTES - 1000
 _CROWD = 16

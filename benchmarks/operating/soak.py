@@ -17,7 +17,7 @@ from benchmarks.harness import publish
 from benchmarks.workload import megabytes
 from tests.support.processes import Server
 from urlseen import Filter
-from urlseen.transfer import snapshots
+from urlseen.core.transfer import snapshots
 
 CONNECTIONS = 500
 CLAIMERS = 10

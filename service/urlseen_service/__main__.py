@@ -1,4 +1,4 @@
-from urlseen_service.cli import main
+from urlseen_service.cli.main import main
 
 if __name__ == "__main__":
     main(prog_name="urlseen")

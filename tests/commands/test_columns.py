@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.processes import URLSEEN, run
 from urlseen import InvalidInput
-from urlseen_service.url_lists import read_urls
+from urlseen_service.cli.url_lists import read_urls
 
 A, B = "https://example.org/a", "https://example.org/b?size=1,2"
 CSV = f'url,title\n{A},"One, two"\n"{B}","Two\nlines"\n,none\n'

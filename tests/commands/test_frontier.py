@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from tests.support.processes import Server, run
 from tests.support.urls import urls
 from urlseen import Client, Filter
-from urlseen_service.cli import main
+from urlseen_service.cli.main import main
 
 TOKEN = "a-token-for-the-tests"
 

@@ -6,7 +6,7 @@ import pytest
 from tests.support.processes import run
 from tests.support.urls import urls
 from urlseen import Filter
-from urlseen_service.cli import main
+from urlseen_service.cli.main import main
 
 
 @pytest.mark.parametrize("capacity", ["1000000", "1,000,000", "1_000_000", "1e6", "1M"])

@@ -15,7 +15,7 @@ from tests.support.clients import A, B, C, result, urls
 from tests.support.redis_servers import free_port
 from tests.support.sites import Answer
 from urlseen import AsyncClient, Client
-from urlseen.limits import MAX_BATCH, MAX_BODY_BYTES, MAX_URL_BYTES, RECEIPT_SECONDS
+from urlseen.api.limits import MAX_BATCH, MAX_BODY_BYTES, MAX_URL_BYTES, RECEIPT_SECONDS
 
 
 async def test_seen_check_and_forget(connect):
@@ -212,7 +212,7 @@ def test_a_forked_child_uses_neither_its_parents_connection_nor_its_claims(clien
 WITHOUT_THE_CORE = """
 import asyncio, sys
 
-sys.modules.update(dict.fromkeys(["fcntl", "numpy", "redis", "urlseen.engine", "urlseen_bloom.kernel"]))
+sys.modules.update(dict.fromkeys(["fcntl", "numpy", "redis", "urlseen.core.engine", "urlseen_bloom.kernel"]))
 from urlseen import AsyncClient, Client
 
 with Client(*sys.argv[1:]) as client:
@@ -228,7 +228,8 @@ asyncio.run(main())
 
 import urlseen.crawlee
 
-ours = {".".join(name.split(".")[:2]) for name, x in sys.modules.items() if x and name.startswith("urlseen")}
+names = (name.replace(".api.", ".") for name, x in sys.modules.items() if x and name.startswith("urlseen"))
+ours = {".".join(name.split(".")[:2]) for name in names} - {"urlseen.api"}
 print(*sorted(name.partition(".")[2] for name in ours if "." in name))
 """
 

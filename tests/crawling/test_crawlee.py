@@ -19,8 +19,8 @@ from tests.support.crawls import ROOT
 from tests.support.processes import wait_until
 from tests.support.sites import Answer, links, tree
 from urlseen import Claim, InvalidInput
+from urlseen.api.limits import MAX_PAYLOAD_BYTES, MAX_URL_BYTES
 from urlseen.crawlee import RequestManager, payloads
-from urlseen.limits import MAX_PAYLOAD_BYTES, MAX_URL_BYTES
 
 A, B, C, D = (f"https://example.org/{letter}" for letter in "abcd")
 SAMPLE = Path(__file__).parent.parent / "samples/crawlee-request-v1.json"

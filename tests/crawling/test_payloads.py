@@ -15,7 +15,7 @@ from scrapy.http import JsonRequest
 
 from tests.support import carried
 from tests.support.spiders import Offer, Product, Recovers
-from urlseen.messages import Claim
+from urlseen.api.messages import Claim
 from urlseen.scrapy.payloads import Payloads
 
 URL = "https://example.org/a"

@@ -18,7 +18,7 @@ from urlseen.scrapy.scheduler import MAX_UNSENT
 # Twisted itself takes fcntl wherever it is not on Windows.
 WITHOUT_THE_CORE = """
 import sys, scrapy.cmdline, twisted.internet.posixbase
-sys.modules.update(dict.fromkeys(["fcntl", "numpy", "redis", "urlseen.engine"]))
+sys.modules.update(dict.fromkeys(["fcntl", "numpy", "redis", "urlseen.core.engine"]))
 scrapy.cmdline.execute()
 """
 

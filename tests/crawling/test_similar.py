@@ -8,7 +8,7 @@ import urlseen
 from tests.support.crawls import SCHEDULER
 from tests.support.sites import Answer, links, prose
 from urlseen import AsyncClient
-from urlseen.matches import Page, Record
+from urlseen.api.matches import Page, Record
 
 BAKERY = {"name": "Golden Crust Bakery", "street": "12 Harbour Road", "town": "Falmouth", "phone": "555 0101"}
 MISSPELT = BAKERY | {"name": "Golden Crust Bakry"}

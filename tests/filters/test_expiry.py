@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support.urls import urls
 from urlseen import Filter, FilterFull
-from urlseen.settings import Settings
+from urlseen.core.settings import Settings
 
 DAY = 86400
 URL = "https://example.org/"

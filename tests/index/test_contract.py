@@ -8,9 +8,9 @@ import pytest
 
 from tests.support.indexes import redis_index
 from urlseen import Conflict, DataLost, InvalidInput
-from urlseen.index.base import CHUNK_BYTES, Entry, bucket_key
-from urlseen.index.sqlite import SqliteIndex
-from urlseen.index.transaction import BUCKET_MEMBERS, MARK_MEMBERS
+from urlseen.stores.index.base import CHUNK_BYTES, Entry, bucket_key
+from urlseen.stores.index.transaction import BUCKET_MEMBERS, MARK_MEMBERS
+from urlseen.stores.sqlite.index import SqliteIndex
 
 
 def marks(*values):

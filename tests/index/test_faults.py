@@ -12,14 +12,14 @@ from tests.support.prose import prose
 from tests.support.proxy import LossyProxy
 from tests.support.redis_servers import Redis
 from urlseen import Conflict, DataLost, Unavailable
-from urlseen.index.base import Entry
-from urlseen.index.sqlite import SqliteIndex
 from urlseen.pages import PageIndex
+from urlseen.stores.index.base import Entry
+from urlseen.stores.sqlite.index import SqliteIndex
 
 WRITER = """
 import itertools, pathlib, sys
 from tests.support.prose import prose
-from urlseen.index.sqlite import SqliteIndex
+from urlseen.stores.sqlite.index import SqliteIndex
 from urlseen.pages import PageIndex
 pages = PageIndex(SqliteIndex(pathlib.Path(sys.argv[1])))
 for n in itertools.count():
@@ -65,7 +65,7 @@ def test_a_later_format_is_refused(tmp_path):
 
 def test_a_writer_whose_lock_expired_writes_nothing(redis_server, prefix, monkeypatch):
     stalled, other = (redis_index(redis_server.url, prefix) for _ in range(2))
-    monkeypatch.setattr("urlseen.index.redis.LEASE_MILLISECONDS", 200)
+    monkeypatch.setattr("urlseen.stores.redis.index.LEASE_MILLISECONDS", 200)
     with pytest.raises(Unavailable, match="expired"), stalled.writing() as transaction:
         transaction.put(Entry("stalled", b"", [1]))
         monkeypatch.undo()

@@ -11,8 +11,8 @@ import click
 
 from tests.kernel import fuzz_texts
 from urlseen import InvalidInput
-from urlseen.rules import UrlRules
-from urlseen.texts import Texts
+from urlseen.urls.rules import UrlRules
+from urlseen.urls.texts import Texts
 from urlseen_bloom import twin
 from urlseen_bloom.layout import DIGEST, SCHEMES
 

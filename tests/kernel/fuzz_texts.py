@@ -4,7 +4,7 @@ import itertools
 
 import msgspec
 
-from urlseen.texts import Texts, twin
+from urlseen.urls.texts import Texts, twin
 from urlseen_bloom.layout import SPAN
 
 PLAIN = [b"a", b"https://example.org/", b"x" * 15, b"y" * 64, b",", b"]", b"[", b" ", b"\x7f", b"u0041"]

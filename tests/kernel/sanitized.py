@@ -28,8 +28,8 @@ def build(compiler, extension, folder, flags):
 
 def fuzz(folder, *options):
     kernel = build("gcc", "urlseen_bloom._kernel", folder, SANITIZERS + EVERY_PATH)
-    plain = build("gcc", "urlseen.rules._plain", folder, SANITIZERS)
-    texts = build("gcc", "urlseen.texts._texts", folder, SANITIZERS)
+    plain = build("gcc", "urlseen.urls.rules._plain", folder, SANITIZERS)
+    texts = build("gcc", "urlseen.urls.texts._texts", folder, SANITIZERS)
     runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
     # Python's own allocator would hide a read past the end of a small string.
     env = {"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0", "PYTHONMALLOC": "malloc"}

@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from urlseen import texts
-from urlseen.batch import Batch
-from urlseen.messages import ToExchange, ToRecord
-from urlseen.rules import PROFILES, UrlRules, plain
-from urlseen.texts import Texts, decode_lazily, split_lines
+from urlseen.api.messages import ToExchange, ToRecord
+from urlseen.urls import texts
+from urlseen.urls.batch import Batch
+from urlseen.urls.rules import PROFILES, UrlRules, plain
+from urlseen.urls.texts import Texts, decode_lazily, split_lines
 from urlseen_bloom import kernel
 from urlseen_bloom.layout import SPAN
-from urlseen_service import url_lists
+from urlseen_service.cli import url_lists
 
 IN_C = os.environ.get("URLSEEN_KERNEL") != "python"
 URLS = [

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from tests.support import interrupting
 from tests.support.processes import URLSEEN, Server, run, wait_until
 from urlseen import Client
-from urlseen_service.cli import main
+from urlseen_service.cli.main import main
 
 SMALL = ("--count", "2000", "--probes", "20k")
 
@@ -107,7 +107,7 @@ def test_a_broken_promise_is_status_3(loadtest, monkeypatch, method, answer, com
         setattr(client, method, lambda urls: [answer] * 20 + honest(urls)[20:])
         return client
 
-    monkeypatch.setattr("urlseen_service.commands.loadtest.Client", faulty_client)
+    monkeypatch.setattr("urlseen_service.cli.commands.loadtest.Client", faulty_client)
     result = loadtest(*SMALL)
     assert result.exit_code == 3
     assert complaint in result.stdout.partition("BROKEN")[2]

@@ -1,6 +1,6 @@
 import pytest
 
-from urlseen_service.loadtest.rates import Rate, fewest_probes
+from urlseen_service.cli.loadtest.rates import Rate, fewest_probes
 
 
 # The bounds are quantiles of the beta distribution, taken from SciPy.

@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 from pytest import approx
 
 from tests.model.model import RECEIPT_SECONDS, STATES, Entry
-from urlseen.messages import ToClaim, ToFinish, ToRecord
-from urlseen.queue import claims, payloads
-from urlseen.queue.queue import as_raws
-from urlseen.receipts import Receipt
+from urlseen.api.local_queue import as_raws
+from urlseen.api.messages import ToClaim, ToFinish, ToRecord
+from urlseen.frontier import claims, payloads
+from urlseen.stores.receipts import Receipt
 
 
 class Call:

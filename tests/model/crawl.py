@@ -14,11 +14,12 @@ from pytest import approx
 from tests.model.calls import Check, Claim, Done, Link, Merged, Record, Retry, SetHost, judge_host
 from tests.model.model import STATES, Model
 from tests.model.points import HALFWAY, REPLYING, SENDING, Crash, Cut, Points
-from urlseen import Unavailable, messages
-from urlseen.engine import Engine
-from urlseen.queue.queue import Hosts, Queue
+from urlseen import Unavailable
+from urlseen.api import messages
+from urlseen.api.local_queue import Hosts, Queue
+from urlseen.core.engine import Engine
+from urlseen.core.transfer import frames, snapshots
 from urlseen.stores import locate
-from urlseen.transfer import frames, snapshots
 
 NAME = "default"
 # So small that a few URLs make it grow, and so exact that no answer is a false positive.

@@ -10,11 +10,11 @@ import time
 import hiredis
 from redis import exceptions
 
-from urlseen.queue.blocks import Blocks
-from urlseen.queue.entries import Entries
-from urlseen.queue.hosts import Hosts
-from urlseen.receipts import Receipts
+from urlseen.frontier.blocks import Blocks
+from urlseen.frontier.entries import Entries
+from urlseen.frontier.hosts import Hosts
 from urlseen.stores import redis  # noqa: F401  # so that its classes are among the subclasses
+from urlseen.stores.receipts import Receipts
 from urlseen_bloom.bits import Bits
 from urlseen_bloom.bloom import Bloom
 from urlseen_bloom.redis import bits as redis_bits

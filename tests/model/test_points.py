@@ -11,8 +11,8 @@ from tests.model.points import SENDING, Crash, Cut, Points
 from tests.model.test_sequences import POINTS, ROUNDS, STEP_POINTS
 from tests.support.urls import urls
 from urlseen import Filter, Unavailable
+from urlseen.core.transfer import frames
 from urlseen.stores import locate
-from urlseen.transfer import frames
 
 PAGE, ONE, TWO, THREE = (f"https://{host}.example/{n}" for n, host in enumerate("aabc"))
 NO_RELAY = "before entries.relay"

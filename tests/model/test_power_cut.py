@@ -13,7 +13,7 @@ import pytest
 from tests.model.disk import Disk
 from tests.support.processes import run
 from urlseen import Filter
-from urlseen.transfer import snapshots
+from urlseen.core.transfer import snapshots
 
 URLS = [f"https://site{n % 3}.example/{n}" for n in range(48)]
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.model.points import Points
 from urlseen import Filter
-from urlseen.queue.entries import SLICE
+from urlseen.frontier.entries import SLICE
 
 MANY = SLICE + SLICE // 10
 ONE_EACH = [f"https://site{n}.example/" for n in range(MANY)]

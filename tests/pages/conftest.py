@@ -2,9 +2,9 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support.indexes import open_index  # noqa: F401
-from urlseen.index.sqlite import SqliteIndex
 from urlseen.pages import PageIndex
-from urlseen_service.cli import main
+from urlseen.stores.sqlite.index import SqliteIndex
+from urlseen_service.cli.main import main
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.prose import edited, jaccard, prose
 from urlseen import InvalidInput, TooLarge
-from urlseen.matches import Page
+from urlseen.api.matches import Page
 from urlseen.pages import extract_text, kept
 from urlseen.pages.content import MAX_PAGE_CHARACTERS
 

@@ -11,8 +11,8 @@ import pytest
 from tests.kernel import sanitized
 from tests.kernel.test_c_builds import need
 from tests.pages import fuzz
-from urlseen.index.sqlite import SqliteIndex
 from urlseen.pages import PageIndex, _kernel, kernel, twin
+from urlseen.stores.sqlite.index import SqliteIndex
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 SAMPLE_TEXT = "Straße 12: the café by the old bridge opens at nine, 老桥边的咖啡馆九点开门, 아홉 시, เก้าโมง ★"

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.prose import edited, jaccard, prose
 from urlseen import Conflict, InvalidInput
-from urlseen.matches import Match, Page, Verdict
+from urlseen.api.matches import Match, Page, Verdict
 from urlseen.pages import PageIndex, PageSettings, compare
 from urlseen.pages.settings import bands_and_rows
 

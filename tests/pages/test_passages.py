@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.support.prose import edited, prose
 from urlseen import Conflict, InvalidInput
-from urlseen.matches import Page, Passage
+from urlseen.api.matches import Page, Passage
 from urlseen.pages import PageIndex, compare, extract_text
 from urlseen.pages.characters import fold
 from urlseen.pages.kernel import loops

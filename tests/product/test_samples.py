@@ -15,8 +15,8 @@ from tests.support.prose import prose
 from tests.support.redis_servers import Cluster, Redis
 from tests.support.urls import urls
 from urlseen import Filter
-from urlseen.receipts import Receipt
-from urlseen.recording import Recording
+from urlseen.core.recording import Recording
+from urlseen.stores.receipts import Receipt
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 SETTINGS = {

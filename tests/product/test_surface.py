@@ -12,11 +12,11 @@ from pathlib import Path
 import click
 import pytest
 
-from urlseen.client.operation import operation
-from urlseen.settings import Options
-from urlseen_service import openapi
-from urlseen_service.app import all_routes
-from urlseen_service.cli import main
+from urlseen.api.client.operation import operation
+from urlseen.core.settings import Options
+from urlseen_service.cli.main import main
+from urlseen_service.http import openapi
+from urlseen_service.http.app import all_routes
 
 LISTED = Path(__file__).parent.parent / "surface.txt"
 MODULES = ["urlseen", "urlseen.pages", "urlseen.records", "urlseen.scrapy", "urlseen.crawlee"]

@@ -26,8 +26,8 @@ with urlseen.Filter(sys.argv[1], capacity=10_000) as seen:
 # Dies as `kill -9` would have it, just after the upgrade has stored some entries for the Nth time.
 DIES_UPGRADING = """
 import os, signal, sys, urlseen
-from urlseen.queue.redis.interfaces import ClusterEntries, RedisEntries
-from urlseen.queue.sqlite.step import Step
+from urlseen.stores.redis.interfaces import ClusterEntries, RedisEntries
+from urlseen.stores.sqlite.step import Step
 left = int(sys.argv[2])
 def deadly(store):
     def stored(*arguments):

@@ -2,7 +2,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support.indexes import open_index  # noqa: F401
-from urlseen_service.cli import main
+from urlseen_service.cli.main import main
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 from benchmarks.records.tables import KINDS, generate, quality
 from tests.records.tables import dicts
 from urlseen import Conflict, InvalidInput, Record, TooLarge
-from urlseen.index.sqlite import SqliteIndex
 from urlseen.records import RecordIndex, RecordSettings, dedupe
+from urlseen.stores.sqlite.index import SqliteIndex
 
 HERON, OKAFOR, HERON_AGAIN, BOOKS, OKAFOR_AGAIN, *_ = dicts()
 

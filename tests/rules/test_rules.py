@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from tests.kernel import fuzz
-from urlseen import InvalidInput, TooLarge, rules
-from urlseen.limits import MAX_URL_BYTES
-from urlseen.rules import OPAQUE, PROFILES, UrlRules, plain_twin
+from urlseen import InvalidInput, TooLarge
+from urlseen.api.limits import MAX_URL_BYTES
+from urlseen.urls import rules
+from urlseen.urls.rules import OPAQUE, PROFILES, UrlRules, plain_twin
 
 PAIRS = [json.loads(line) for line in Path(__file__).with_name("pairs.jsonl").read_text("utf-8").splitlines()]
 CHOSEN = rules.plain

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from tests.support.processes import wait_until
 from tests.support.urls import urls
-from urlseen import Client, TooLarge, limits
-from urlseen_service import bodies, room
+from urlseen import Client, TooLarge
+from urlseen.api import limits
+from urlseen_service.http import bodies, room
 
 ROOM = limits.MAX_BODY_BYTES - 100
 TEXT = {"Content-Type": "text/plain"}

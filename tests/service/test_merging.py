@@ -7,12 +7,12 @@ import pytest
 
 from tests.support.urls import urls
 from urlseen import Filter, InvalidInput, UrlseenError
-from urlseen.catalog import Caps, Catalog
-from urlseen.dispatch.dispatcher import Caller, Dispatcher
-from urlseen.messages import ToClaim, ToExchange, ToFinish, ToRecord
-from urlseen.queue.sqlite.tables import Tables
-from urlseen.settings import Settings
+from urlseen.api.messages import ToClaim, ToExchange, ToFinish, ToRecord
+from urlseen.core.catalog import Caps, Catalog
+from urlseen.core.dispatch.dispatcher import Caller, Dispatcher
+from urlseen.core.settings import Settings
 from urlseen.stores.local import FolderStore
+from urlseen.stores.sqlite.tables import Tables
 
 CALLER = Caller("default", 100)
 

@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 from tests.support import generated_requests
-from urlseen_service.app import all_routes
+from urlseen_service.http.app import all_routes
 
 
 def test_the_description_and_the_manual_have_every_route(server):

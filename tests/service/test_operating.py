@@ -9,7 +9,7 @@ import pytest
 from tests.support.processes import run, wait_until
 from tests.support.urls import urls
 from urlseen import Client, Filter, UrlseenError
-from urlseen_service.commands.serve import serve as serve_command
+from urlseen_service.cli.commands.serve import serve as serve_command
 
 
 def test_named_filters_have_their_own_settings_and_queue(serve, store):

@@ -9,9 +9,10 @@ import pytest
 
 from tests.support.processes import wait_until
 from tests.support.urls import in_batches, urls
-from urlseen import Filter, limits
-from urlseen.receipts import Receipt
-from urlseen.recording import Recording
+from urlseen import Filter
+from urlseen.api import limits
+from urlseen.core.recording import Recording
+from urlseen.stores.receipts import Receipt
 
 TEXT = {"Content-Type": "text/plain; charset=utf-8"}
 GZIP = {"Content-Encoding": "gzip"}

@@ -11,7 +11,8 @@ from tests.support.processes import URLSEEN, run, wait_until
 from tests.support.prose import prose
 from tests.support.redis_servers import Redis
 from tests.support.urls import urls
-from urlseen import DataLost, Filter, limits
+from urlseen import DataLost, Filter
+from urlseen.api import limits
 
 PAGE = 4096
 STOPS_WITH_THE_LOCK = """

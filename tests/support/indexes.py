@@ -4,8 +4,8 @@ import uuid
 
 import pytest
 
-from urlseen.index.redis import RedisIndex
-from urlseen.index.sqlite import SqliteIndex
+from urlseen.stores.redis.index import RedisIndex
+from urlseen.stores.sqlite.index import SqliteIndex
 from urlseen_bloom.redis.wire import Wire
 
 KINDS = ["memory", "file", "redis", "cluster"]

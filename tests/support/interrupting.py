@@ -12,7 +12,7 @@ import sys
 
 from click.testing import CliRunner
 
-from urlseen_service.cli import main
+from urlseen_service.cli.main import main
 
 
 def run(arguments, interrupt_at):

@@ -11,8 +11,8 @@ from pathlib import Path
 from tests.support.processes import URLSEEN
 from tests.support.prose import edited, prose
 from urlseen import Page
-from urlseen.index.sqlite import SqliteIndex
 from urlseen.pages import PageIndex
+from urlseen.stores.sqlite.index import SqliteIndex
 
 
 def line(id, text):

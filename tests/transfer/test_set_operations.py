@@ -3,9 +3,9 @@ import pytest
 from tests.support.processes import run
 from tests.support.urls import in_batches, urls
 from urlseen import Conflict, Filter
+from urlseen.core.transfer import frames
+from urlseen.core.transfer.combine import combine
 from urlseen.stores import locate
-from urlseen.transfer import frames
-from urlseen.transfer.combine import combine
 from urlseen_bloom.set_operations import intersection, union
 
 RATE = 0.01

@@ -9,8 +9,8 @@ import pytest
 from tests.support.processes import URLSEEN, run, wait_until
 from tests.support.urls import in_batches, urls
 from urlseen import Conflict, DataLost, Filter
+from urlseen.core.transfer import frames, snapshots
 from urlseen.stores import locate
-from urlseen.transfer import frames, snapshots
 
 TEXT = " ".join(f"word{number}" for number in range(200))
 

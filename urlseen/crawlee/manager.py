@@ -11,11 +11,11 @@ import msgspec
 from crawlee import Request, RequestState, request_loaders
 from crawlee.storage_clients.models import ProcessedRequest
 
-from urlseen.client.clients import DEFAULT_SERVER, AsyncClient
-from urlseen.client.steps import DEFAULT_LEASE_SECONDS, to_claim
+from urlseen.api.client.clients import DEFAULT_SERVER, AsyncClient
+from urlseen.api.client.steps import DEFAULT_LEASE_SECONDS, to_claim
+from urlseen.api.limits import MAX_PRIORITY
+from urlseen.api.messages import Claim, Claims, Stats
 from urlseen.crawlee import payloads
-from urlseen.limits import MAX_PRIORITY
-from urlseen.messages import Claim, Claims, Stats
 
 logger = logging.getLogger("urlseen.crawlee")
 

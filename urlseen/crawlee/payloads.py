@@ -5,8 +5,8 @@ import base64
 import msgspec
 from crawlee import Request
 
-from urlseen.limits import MAX_PAYLOAD_BYTES
-from urlseen.messages import Claim
+from urlseen.api.limits import MAX_PAYLOAD_BYTES
+from urlseen.api.messages import Claim
 
 VERSION = 1
 _MARK = "urlseen_crawlee"

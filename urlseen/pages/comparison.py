@@ -4,7 +4,7 @@ from typing import Unpack
 
 import msgspec
 
-from urlseen.matches import Page, Passage
+from urlseen.api.matches import Page, Passage
 from urlseen.pages.characters import fold
 from urlseen.pages.content import Content, read_content
 from urlseen.pages.settings import Changes, resolve

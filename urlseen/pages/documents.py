@@ -8,7 +8,7 @@ from typing import IO, Any, NamedTuple
 import msgspec
 from w3lib.encoding import html_body_declared_encoding, html_to_unicode, http_content_type_encoding
 
-from urlseen.matches import Page
+from urlseen.api.matches import Page
 from urlseen.pages.content import MAX_PAGE_CHARACTERS
 from urlseen_bloom.errors import InvalidInput, TooLarge
 

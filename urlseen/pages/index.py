@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Unpack
 
-from urlseen.index.base import Index
-from urlseen.matches import Page, Passage, Verdict
+from urlseen.api.matches import Page, Passage, Verdict
 from urlseen.pages.kept import KeptPages
 from urlseen.pages.settings import Changes, PageSettings
+from urlseen.stores.index.base import Index
 from urlseen_bloom.errors import InvalidInput
 
 

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from urlseen.index.base import Entry, Index, Transaction
-from urlseen.matches import Match, Page, Passage, Verdict
+from urlseen.api.matches import Match, Page, Passage, Verdict
 from urlseen.pages.content import read_content
 from urlseen.pages.settings import Changes, PageSettings, as_parameters, resolve
 from urlseen.pages.sketch import decode_sketch, is_unchanged, likeness, prepare
 from urlseen.pages.winnowing import Winnowed, check_passage_options
+from urlseen.stores.index.base import Entry, Index, Transaction
 from urlseen_bloom.errors import Conflict, InvalidInput
 
 # These bound the work for one page, whatever the index holds.

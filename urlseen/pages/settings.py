@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, TypedDict
 
 import msgspec
 
-from urlseen.index.base import Parameters
 from urlseen.pages.twin import MAX_HASHES
+from urlseen.stores.index.base import Parameters
 from urlseen_bloom.errors import Conflict, InvalidInput
 
 # Changes with anything that changes a shingle, a key, a mark or the blob.

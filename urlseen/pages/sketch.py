@@ -8,13 +8,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from urlseen.index.base import Entry, check_id
-from urlseen.matches import Page
+from urlseen.api.matches import Page
 from urlseen.pages.characters import Units, fold, letters
 from urlseen.pages.content import Content, read_content
 from urlseen.pages.kernel import loops
 from urlseen.pages.settings import PageSettings, bands_and_rows
 from urlseen.pages.winnowing import fingerprints
+from urlseen.stores.index.base import Entry, check_id
 
 _HASH_BYTES, _KEY_BYTES = 4, 8
 # A page with fewer words has nothing to compare. Beside a script or a picture it takes more, since a few

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from urlseen.matches import Passage
+from urlseen.api.matches import Passage
 from urlseen.pages.characters import Units, fold, letters
 from urlseen.pages.kernel import loops
 from urlseen_bloom.errors import InvalidInput

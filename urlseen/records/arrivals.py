@@ -7,8 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from urlseen.index.base import Entry, Transaction, bucket_key, check_id
-from urlseen.matches import Match, Record
+from urlseen.api.matches import Match, Record
 from urlseen.records.columns import FEW_VALUES, Columns
 from urlseen.records.default_method import LEAST_COSINE, Candidates, Learning
 from urlseen.records.levels import Comparer
@@ -19,6 +18,7 @@ from urlseen.records.sheet import name_key
 from urlseen.records.table import Floats, Ints, Table
 from urlseen.records.text import as_string, normalise
 from urlseen.records.trigrams import Trigrams, hash_trigrams
+from urlseen.stores.index.base import Entry, Transaction, bucket_key, check_id
 from urlseen_bloom.errors import InvalidInput, TooLarge
 
 # These bound the work for one record, whatever the index holds.

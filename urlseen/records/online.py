@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from urlseen.index.base import Entry, Index, Transaction, check_id
-from urlseen.matches import Record, Verdict
+from urlseen.api.matches import Record, Verdict
 from urlseen.records.arrivals import Arrival, Experience, prepare, stored_ids, variants_id
 from urlseen.records.settings import Ranks, RecordSettings, check_threshold, read_ranks
+from urlseen.stores.index.base import Entry, Index, Transaction, check_id
 from urlseen_bloom.errors import InvalidInput
 
 # Decides the keys and the blobs: raise it when normalising or hashing changes.

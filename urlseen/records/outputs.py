@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from urlseen.files.spreadsheet import as_text
 from urlseen.records.batch import Clusters, Links
 from urlseen.records.delimited import Dialect
 from urlseen.records.files import TableFile, format_of, write_csv, write_rows
 from urlseen.records.sheet import Sheet, cell_text
-from urlseen.spreadsheet import as_text
 from urlseen_bloom.errors import InvalidInput
 from urlseen_bloom.files import atomic_file
 

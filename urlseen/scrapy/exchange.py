@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from urlseen.limits import MAX_PRIORITY
+from urlseen.api.limits import MAX_PRIORITY
 from urlseen.scrapy.endings import Done, Ending, Release
 from urlseen.scrapy.intake import Outgoing
 

@@ -12,12 +12,12 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.utils.defer import deferred_from_coro
 
-from urlseen.client import Client
-from urlseen.client.clients import DEFAULT_SERVER
-from urlseen.client.protocol import NoSuchRoute
-from urlseen.messages import Stats
-from urlseen.rules import UrlRules
+from urlseen.api.client import Client
+from urlseen.api.client.clients import DEFAULT_SERVER
+from urlseen.api.client.protocol import NoSuchRoute
+from urlseen.api.messages import Stats
 from urlseen.scrapy.command import exit_with_failure
+from urlseen.urls.rules import UrlRules
 from urlseen_bloom.errors import Conflict, InvalidInput, Unavailable, UnknownFilter, UrlseenError
 
 logger = logging.getLogger("urlseen.scrapy")

@@ -6,7 +6,7 @@ from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 from scrapy.utils.request import RequestFingerprinter
 
-from urlseen.rules import UrlRules
+from urlseen.urls.rules import UrlRules
 from urlseen_bloom.errors import InvalidInput
 
 

@@ -6,7 +6,6 @@ import msgspec
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 
-from urlseen.rules import OPAQUE
 from urlseen.scrapy import redirects
 from urlseen.scrapy.cookies import Cookies
 from urlseen.scrapy.filters import LASTING, CrawlFilter, CrawlFilters
@@ -15,6 +14,7 @@ from urlseen.scrapy.jobs import Job
 from urlseen.scrapy.options import REVISIT, Options, delay_of, revisit_of
 from urlseen.scrapy.payloads import NO_TRAIL, Origin, Payloads, Trail
 from urlseen.scrapy.slots import group_of
+from urlseen.urls.rules import OPAQUE
 from urlseen_bloom.errors import InvalidInput
 
 MAX_BACKOFF_SECONDS = 60

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from scrapy import Request
 
-from urlseen.messages import Claim
+from urlseen.api.messages import Claim
 from urlseen.scrapy.filters import CrawlFilter
 from urlseen.scrapy.payloads import NO_TRAIL, Origin, Trail
 

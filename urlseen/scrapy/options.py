@@ -10,8 +10,8 @@ from scrapy.dupefilters import RFPDupeFilter
 from scrapy.utils.asyncio import is_asyncio_available
 from scrapy.utils.misc import load_object
 
-from urlseen.limits import MAX_BUDGET, MAX_DELAY_SECONDS
-from urlseen.messages import Delay, Interval, Lease
+from urlseen.api.limits import MAX_BUDGET, MAX_DELAY_SECONDS
+from urlseen.api.messages import Delay, Interval, Lease
 from urlseen.scrapy.dupefilter import DupeFilter
 from urlseen.scrapy.filters import BadSetting, logger
 

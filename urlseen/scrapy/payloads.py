@@ -6,8 +6,8 @@ from typing import Any, Literal
 import msgspec
 from scrapy import Request, Spider
 
-from urlseen.limits import MAX_PAYLOAD_BYTES
-from urlseen.messages import Claim
+from urlseen.api.limits import MAX_PAYLOAD_BYTES
+from urlseen.api.messages import Claim
 from urlseen.scrapy.classes import class_name, loaded_class, set_state, state_of
 from urlseen.scrapy.values import Project, Reader, Writer
 

@@ -20,8 +20,8 @@ from scrapy.utils.datatypes import LocalCache
 from scrapy.utils.httpobj import urlparse_cached
 from scrapy.utils.python import to_unicode
 
-from urlseen.limits import MAX_CLAIMS
-from urlseen.messages import Host
+from urlseen.api.limits import MAX_CLAIMS
+from urlseen.api.messages import Host
 from urlseen.scrapy.filters import CrawlFilter, CrawlFilters
 from urlseen.scrapy.jobs import Job
 from urlseen.scrapy.options import Options, Slot

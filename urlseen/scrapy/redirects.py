@@ -7,8 +7,8 @@ but a page that it finds is not parsed, because that page has a request of its o
 
 from scrapy import Request
 
-from urlseen.rules import UrlRules
 from urlseen.scrapy.identity import Identity
+from urlseen.urls.rules import UrlRules
 
 PERMANENT_REDIRECTS = (301, 308)
 PROBE = "_urlseen_probe"

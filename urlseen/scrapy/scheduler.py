@@ -15,8 +15,8 @@ from scrapy.dupefilters import RFPDupeFilter
 from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import Deferred
 
-from urlseen.limits import MAX_CLAIMS
-from urlseen.messages import Claim, Claims, ItemError, Seen
+from urlseen.api.limits import MAX_CLAIMS
+from urlseen.api.messages import Claim, Claims, ItemError, Seen
 from urlseen.scrapy.command import exit_with_failure, is_trial
 from urlseen.scrapy.cookies import Cookies
 from urlseen.scrapy.endings import Done, Ending, UnstorableSequel, ending_of, needs_rest

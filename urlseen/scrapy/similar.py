@@ -14,8 +14,8 @@ from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.asyncio import is_asyncio_available
 from twisted.internet.threads import deferToThread
 
-from urlseen.client import Client
-from urlseen.matches import Match, Verdict
+from urlseen.api.client import Client
+from urlseen.api.matches import Match, Verdict
 from urlseen.scrapy.command import is_trial
 from urlseen.scrapy.filters import CrawlFilter, CrawlFilters, logger, note_outage, stop_crawl
 from urlseen.scrapy.identity import Identity

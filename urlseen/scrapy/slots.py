@@ -7,8 +7,8 @@ import hashlib
 from scrapy import Request
 from scrapy.utils.httpobj import urlparse_cached
 
-from urlseen.rules.hosts import host_name, host_of
 from urlseen.scrapy.jobs import Job
+from urlseen.urls.rules.hosts import host_name, host_of
 from urlseen_bloom.errors import InvalidInput
 
 SLOT = "download_slot"

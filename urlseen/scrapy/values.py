@@ -16,7 +16,7 @@ from typing import Any
 
 from scrapy import Item, Spider
 
-from urlseen.limits import MAX_PAYLOAD_DEPTH
+from urlseen.api.limits import MAX_PAYLOAD_DEPTH
 from urlseen.scrapy import classes
 from urlseen.scrapy.classes import class_name, loaded_class
 

@@ -26,7 +26,7 @@ def locate(
             raise InvalidInput(
                 f"a store is memory, a folder, or starts with {'://, '.join(_REDIS_SCHEMES)}://"
             )
-        from urlseen.stores.redis import RedisStore  # Brings in redis-py and NumPy.
+        from urlseen.stores.redis.store import RedisStore  # Brings in redis-py and NumPy.
 
         return RedisStore(store), name
     if not os.fspath(store):

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from urlseen.queue.blocks import Blocks
-from urlseen.queue.entries import Entries
-from urlseen.queue.hosts import Hosts
-from urlseen.receipts import Receipts
+from urlseen.frontier.blocks import Blocks
+from urlseen.frontier.entries import Entries
+from urlseen.frontier.hosts import Hosts
+from urlseen.stores.receipts import Receipts
 from urlseen_bloom.bits import Bits
 from urlseen_bloom.bloom import Bloom
 from urlseen_bloom.errors import Conflict, InvalidInput, UnknownFilter
@@ -18,7 +18,7 @@ from urlseen_bloom.lock import Lock, NoLock
 from urlseen_bloom.manifest import Manifest
 
 if TYPE_CHECKING:
-    from urlseen.index.base import Index
+    from urlseen.stores.index.base import Index
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 INDEX_KINDS = ("pages", "records")

@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from urlseen.queue.sqlite.database import Database
-from urlseen.queue.sqlite.interfaces import SqliteBlocks, SqliteEntries, SqliteHosts, SqliteReceipts
 from urlseen.stores.base import INDEX_KINDS, NAME_PATTERN, FilterData, Store, check_name
+from urlseen.stores.sqlite.database import Database
+from urlseen.stores.sqlite.interfaces import SqliteBlocks, SqliteEntries, SqliteHosts, SqliteReceipts
 from urlseen_bloom.errors import FilterFull, InvalidInput, UrlseenError
 from urlseen_bloom.file_bits import FileBits
 from urlseen_bloom.files import remove_abandoned
@@ -18,7 +18,7 @@ from urlseen_bloom.lock import Lock
 from urlseen_bloom.manifest import Manifest
 
 if TYPE_CHECKING:
-    from urlseen.index.base import Index
+    from urlseen.stores.index.base import Index
 
 
 _PAGES_A_VACUUM = 200
@@ -83,7 +83,7 @@ class LocalData(FilterData):
                 self.seen.add(digests)
 
     def _open_index(self, kind: str) -> "Index":
-        from urlseen.index.sqlite import SqliteIndex
+        from urlseen.stores.sqlite.index import SqliteIndex
 
         return SqliteIndex(self._sidecar(kind))
 

@@ -44,7 +44,7 @@ def test_many_small_runs_and_batches_change_nothing(command, tmp_path, monkeypat
         "deciding._NUMBERS_AT_ONCE": 100,
         "deciding._TRANSACTION_BYTES": 50_000,
     }.items():
-        monkeypatch.setattr(f"urlseen.pages.corpus.{name}", size)
+        monkeypatch.setattr(f"urlseen.corpus.{name}", size)
     # A crowd that overflows its buckets, and the limit on candidates.
     crowd = [edited(prose(0, 120), 2, n) for n in range(200)]
     write_shards(tmp_path / "in", texts := planted(500, seed) + crowd + crowd[::7], 3)

@@ -14,7 +14,7 @@ import pytest
 from tests.support.processes import run
 from tests.support.prose import prose
 from tests.support.shards import chunked, clusters, contents, line, record, response
-from urlseen.pages.corpus.compression import zstd
+from urlseen.corpus.compression import zstd
 
 CODECS = {".gz": gzip, ".zst": zstd, ".bz2": bz2, ".xz": lzma}
 PAGE = f"<p>{prose(1)}".encode()

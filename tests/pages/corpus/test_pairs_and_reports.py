@@ -49,8 +49,8 @@ def test_the_pairs_are_those_that_comparing_all_finds_with_any_workers(command, 
             b"".join(line(n, texts[n]) for n in range(60) if n // 20 == shard)
         )
     assert run("pages", "passages", 0, 1, 2, "--output", "two", "--workers", 2, cwd=tmp_path).returncode == 0
-    monkeypatch.setattr("urlseen.pages.corpus.work.PIECE_BYTES", 5000)
-    monkeypatch.setattr("urlseen.pages.corpus.passages._PAIRS_AT_ONCE", 5)
+    monkeypatch.setattr("urlseen.corpus.work.PIECE_BYTES", 5000)
+    monkeypatch.setattr("urlseen.corpus.passages._PAIRS_AT_ONCE", 5)
     command("passages", "0", "1", "2", "--output", "one")
     found = pairs(tmp_path / "one")
     assert found == pairs(tmp_path / "two")

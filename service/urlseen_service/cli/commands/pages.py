@@ -1,0 +1,253 @@
+"""`urlseen pages`: near-duplicate pages and copied passages in files."""
+
+import contextlib
+import functools
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Unpack
+
+import click
+import msgspec
+
+from urlseen import InvalidInput, Page
+from urlseen.corpus import outputs
+from urlseen.corpus.dedupe import Targets, dedupe
+from urlseen.corpus.inputs import find_inputs
+from urlseen.corpus.job import Job
+from urlseen.corpus.passages import Search, list_pairs
+from urlseen.corpus.places import Place, locate, remote_errors
+from urlseen.corpus.reading import Summary
+from urlseen.pages import Comparison, PageSettings, report
+from urlseen.pages import compare as compare_pages
+from urlseen.pages.documents import Fields, decode_page, read_file
+from urlseen.pages.kept import MAX_PAGES_PER_PASSAGE
+from urlseen.pages.settings import Changes, resolve
+from urlseen_service.cli import options
+
+_DEFAULT = PageSettings()
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def _setting(name: str, kind: "click.ParamType[Any]", help: str) -> options.Decorator:
+    # No default of click's, so that a store's own settings can apply.
+    flag = "--" + name.replace("_", "-")
+    return click.option(flag, type=kind, help=f"{help}  [default: {getattr(_DEFAULT, name)}]")
+
+
+def _place(*names: str, metavar: str, help: str, **details: Any) -> options.Decorator:
+    def convert(context: click.Context, option: click.Parameter, name: str | None) -> Place | None:
+        return locate(name) if name else None
+
+    return click.option(*names, metavar=metavar, callback=convert, help=help, **details)
+
+
+_similarity = options.together(
+    _setting("threshold", click.FLOAT, "The share of shingles (0.1 to 1) that makes a near-duplicate."),
+    _setting(
+        "shingles",
+        click.Choice(["words", "characters"], case_sensitive=False),
+        "What the overlapping pieces that are compared consist of.",
+    ),
+    _setting("shingle_size", click.INT, "How many words or characters make a shingle."),
+)
+_winnowing = options.together(
+    _setting("k", click.INT, "Letters in the runs that passages are found by."),
+    _setting("window", click.INT, "A passage has at least k + window - 1 letters. Smaller is slower."),
+)
+_joining = options.together(
+    click.option("--gap", default=0, show_default=True, help="Join passages this many characters apart."),
+    click.option(
+        "--min-length", default=0, show_default=True, help="Then drop passages of fewer characters."
+    ),
+)
+_corpus = options.together(
+    click.argument("files", nargs=-1, required=True),
+    click.option("--id-field", default="id", show_default=True, help="Field with the id; else FILE:LINE."),
+    click.option("--text-field", default="text", show_default=True, help="Field with plain text."),
+    click.option("--html-field", default="html", show_default=True, help="Field with HTML, if no text."),
+    _place(
+        "--work-dir",
+        metavar="DIR",
+        help="Keep the finished work here, also after the run.  [default: a hidden folder at the output]",
+    ),
+    click.option("--workers", type=click.IntRange(1, 100_000), help="Tasks at once.  [default: one a core]"),
+    click.option(
+        "--ray", metavar="ADDRESS", help="Run on a Ray cluster: HOST:PORT, `auto`, or `local` to start one."
+    ),
+)
+
+
+def _over_a_corpus(command: Callable[..., Summary]) -> options.Command:
+    """Add the flags of a Job, pass that as the first argument, and print the summary."""
+
+    @functools.wraps(command)
+    def run(files: tuple[str, ...], **flags: Any) -> None:
+        # Unwind, so that workers end and unfinished files are removed.
+        for stop in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(stop) != signal.SIG_IGN:
+                signal.signal(stop, lambda number, _: sys.exit(128 + number))
+        fields = Fields(*(flags.pop(f"{name}_field") for name in Fields._fields))
+        with remote_errors():
+            job = Job(find_inputs(files), fields, *map(flags.pop, ("work_dir", "workers", "ray")))
+            summary = command(job, **flags)
+        click.echo("\n".join(summary.lines), err=True)
+        if summary.damaged_files:
+            sys.exit(1)
+
+    return _corpus(run)
+
+
+@click.group()
+def pages() -> None:
+    """Find near-duplicate pages and copied passages."""
+
+
+@pages.command("dedupe")
+@_place(
+    "--output-dir", metavar="DIR", help="Write each shard here, under its own name and in its own format."
+)
+@_place(
+    "--output",
+    metavar="FILE",
+    help="Or write all to one file, compressed if it ends in .gz or .zst; for folders, to a new folder.",
+)
+@_place(
+    "--clusters",
+    metavar="FILE",
+    help="Write a CSV file of id,cluster for every page. A cluster is the id of the page that was kept.",
+)
+@_place(
+    "--report",
+    "page",
+    metavar="FILE",
+    help="Write an HTML page with the largest clusters, and pairs near the threshold.",
+)
+@click.option(
+    "--store",
+    metavar="STORE",
+    help="Also compare with the pages in this folder or Redis, and add the kept ones. Running the same "
+    "files again gives the same result. Settings are stored on first use.",
+)
+@options.name
+@_similarity
+@_winnowing
+@click.option(
+    "--passages/--no-passages",
+    default=None,
+    help="Whether a new store keeps the texts, to find copied passages later.  [default: passages]",
+)
+@_over_a_corpus
+def dedupe_command(
+    job: Job,
+    output_dir: Place | None,
+    output: Place | None,
+    clusters: Place | None,
+    page: Place | None,
+    store: str | None,
+    name: str,
+    **changes: Unpack[Changes],
+) -> Summary:
+    """Drop near-duplicate pages from a crawl, keeping the first of each.
+
+    FILES are shards (JSON Lines, Parquet, WARC or WET; plain, gzip or zstd), .html and .txt files, folders
+    of either, or - for standard input. Any path may be an s3:// address. Whatever is not a page, or cannot
+    be compared, is kept and counted. A line that is not JSON is reported and left out. After a crash, the
+    same command goes on from the finished work. The exit status is 1 if a file was damaged.
+
+    \b
+    Example:
+      urlseen pages dedupe crawl/ --output-dir clean/ --report report.html
+    """
+    with options.opened(store, name, create=True) if store else contextlib.nullcontext() as engine:
+        index = engine.data.index("pages") if engine else None
+        return dedupe(job, Targets(output_dir, output, clusters, page), index, changes)
+
+
+@pages.command("passages")
+@_place("--output", metavar="FILE", default="-", help="Write the CSV file here.  [default: standard output]")
+@_place("--report", "page", metavar="FILE", help="Write an HTML page that links to each pair, side by side.")
+@click.option(
+    "--report-pairs", type=click.IntRange(1), default=1000, show_default=True, help="Pairs in the report."
+)
+@_winnowing
+@_joining
+@click.option(
+    "--max-documents",
+    type=click.IntRange(2, 1000),
+    default=MAX_PAGES_PER_PASSAGE,
+    show_default=True,
+    help="Text in more documents than this is boilerplate, and is ignored.",
+)
+@_over_a_corpus
+def passages_command(
+    job: Job,
+    output: Place,
+    page: Place | None,
+    report_pairs: int,
+    gap: int,
+    min_length: int,
+    max_documents: int,
+    **changes: Unpack[Changes],
+) -> Summary:
+    """List the pairs of documents that share passages, with how much of each is shared, most first.
+
+    FILES are read as by `urlseen pages dedupe`. The source in a pair is the document that comes first.
+
+    \b
+    Example:
+      urlseen pages passages essays/ --output pairs.csv --report pairs.html
+    """
+    search = Search(resolve(None, changes), gap, min_length, max_documents)
+    return list_pairs(job, search, output, page, report_pairs)
+
+
+@pages.command()
+@click.argument("a", type=_FILE)
+@click.argument("b", type=_FILE)
+@_place("--html", metavar="FILE", help="Write both texts side by side, with the passages marked.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with the texts that the offsets refer to.")
+@_similarity
+@_winnowing
+@_joining
+def compare(
+    a: Path, b: Path, html: Place | None, as_json: bool, gap: int, min_length: int, **changes: Unpack[Changes]
+) -> None:
+    """Print how similar two files are, and the passages they share.
+
+    A and B are HTML, prose or source code. Letter case, white space and punctuation are ignored. Offsets
+    count characters from 0: in the file, or for HTML in its main text.
+
+    \b
+    For reworded copies, try:
+      urlseen pages compare a.txt b.txt --k 14 --window 4 --gap 200 --min-length 150
+    """
+    if html:
+        outputs.check_apart([html], find_inputs([str(a), str(b)]))
+        outputs.check_html(html)
+    page, source = _read_page(a), _read_page(b)
+    comparison = compare_pages(page, source, gap=gap, min_length=min_length, **changes)
+    if html:
+        view = report.of_comparison(comparison, (page.id, source.id), resolve(None, changes), gap, min_length)
+        with remote_errors(), html.create_named() as file:
+            file.write(view)
+    click.echo(msgspec.json.encode(comparison) if as_json else _describe(comparison))
+
+
+def _read_page(path: Path) -> Page:
+    try:
+        with path.open("rb") as file:
+            return decode_page(click.format_filename(path), *read_file(file, path.name))
+    except InvalidInput as error:
+        raise InvalidInput(f"{path}: {error}") from None
+
+
+def _describe(comparison: Comparison) -> str:
+    lines = [f"similarity {comparison.similarity:.3f} ({report.verdict(comparison)})"]
+    lines.append(f"passages: {len(comparison.passages)}")
+    for passage in comparison.passages:
+        where = f"A {passage.start}-{passage.end} = B {passage.source_start}-{passage.source_end}"
+        # As a literal, so that a page's control characters cannot drive the terminal.
+        lines.append(f"  {where}  {report.excerpt(comparison.text[passage.start : passage.end])!r}")
+    return "\n".join(lines)

@@ -1,0 +1,208 @@
+"""`urlseen queue`: seed the queue, see it, and cut a crawler trap."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, get_args
+
+import click
+
+from urlseen.api.client import Client
+from urlseen.api.filter import Filter
+from urlseen.api.limits import MAX_DELAY_SECONDS, MAX_PRIORITY
+from urlseen.api.messages import InvalidInput, QueuedUrl, State
+from urlseen.core.engine import recover_filter
+from urlseen.core.settings import Options
+from urlseen.stores import locate
+from urlseen_service.cli import listings, options, targets, url_lists
+from urlseen_service.cli.commands.lines import url_files
+
+_STATES = get_args(State)
+_REPORTED_LINES = 10
+
+_place = options.together(
+    targets.one_filter,
+    click.option("--host", help="Only this host, as in example.com."),
+    click.option("--prefix", help="Only URLs that start with this, letter for letter."),
+)
+_selection = options.together(
+    _place, click.option("--state", type=click.Choice(_STATES), help="Only this state.")
+)
+
+
+@click.group()
+def queue() -> None:
+    """See and change the queue of URLs waiting to be fetched."""
+
+
+@queue.command()
+@url_files
+@targets.one_filter
+@click.option(
+    "--priority", type=click.IntRange(-MAX_PRIORITY, MAX_PRIORITY), default=0, help="Higher goes first."
+)
+@click.option("--delay", type=options.Duration(may_be_zero=True), default="0", help="Due after this long.")
+@click.option("--force", is_flag=True, help="Queue URLs although they are seen.")
+@options.settings
+def add(
+    files: Sequence[str],
+    column: str | None,
+    target: targets.Target,
+    name: str,
+    priority: int,
+    delay: float,
+    force: bool,
+    settings: Options,
+) -> None:
+    """Queue the URLs not seen before. A missing filter is created.
+
+    Reads a URL a line from FILES, which may be gzipped, or from standard input. Lines that are not URLs are
+    reported and skipped.
+    """
+    if delay > MAX_DELAY_SECONDS:
+        raise click.BadParameter(f"at most {MAX_DELAY_SECONDS // 86400}d", param_hint="--delay")
+    counts: Counter[str] = Counter()
+    with target.open(name, settings) as urls:
+        for path, lines in _numbered_lines(files, column):
+            answers = urls.enqueue(lines.values(), priority=priority, force=force, delay_seconds=delay)
+            counts["seen before"] += 0 if force else answers.count(True)
+            counts["queued"] += answers.count(False) + force * answers.count(True)
+            refused = {number: lines[number] for number, x in zip(lines, answers, strict=True) if x is None}
+            # A blocked URL is valid, so a check still answers for it.
+            for number, seen in zip(refused, urls.check_many(refused.values()), strict=True):
+                counts["invalid" if seen is None else "blocked"] += 1
+                if seen is None and counts["invalid"] <= _REPORTED_LINES:
+                    click.echo(f"{path}:{number}: skipped: {_fault(urls, lines[number])}", err=True)
+    others = [f"{counts[kind]:,} {kind}" for kind in ("seen before", "blocked", "invalid") if counts[kind]]
+    click.echo("; ".join([f"queued {counts['queued']:,} URLs", *others]))
+
+
+def _numbered_lines(files: Sequence[str], column: str | None) -> Iterator[tuple[str, dict[int, str]]]:
+    for path in files or [url_lists.STDIN]:
+        start = 1
+        for lines in url_lists.read_batches(path, column):
+            yield path, {number: url for number, line in enumerate(lines, start) if (url := line.strip())}
+            start += len(lines)
+
+
+def _fault(urls: Filter | Client, url: str) -> str:
+    try:
+        url.encode()
+        urls.check(url)
+    except UnicodeEncodeError:
+        return "it is not UTF-8 text"
+    except InvalidInput as error:
+        return str(error)
+    return "it is not a URL"
+
+
+@queue.command("list")
+@_selection
+@listings.limit
+@click.option(
+    "--by-host", is_flag=True, help="Count by host, largest first: a crawler trap comes out on top."
+)
+@listings.as_json
+def list_entries(
+    target: targets.Target, name: str, limit: int, by_host: bool, as_json: bool, **selection: Any
+) -> None:
+    """Print queued URLs: state, attempts, URL and last error. JSON has their payloads too."""
+    with target.open(name) as urls:
+        if by_host:
+            for host, count in _count_by_host(urls, **selection).most_common(limit or None):
+                if as_json:
+                    listings.print_json({"host": host, "count": count})
+                else:
+                    listings.print_cells(count, host)
+            return
+        for entry in listings.first(_entries(urls, **selection), limit):
+            if as_json:
+                listings.print_json(entry)
+            else:
+                listings.print_cells(entry.state, entry.attempts, entry.url, entry.error or "")
+
+
+def _entries(urls: Filter | Client, **selection: Any) -> Iterator[QueuedUrl]:
+    """Yield entries a page at a time, since a whole queue may not fit in memory."""
+    if isinstance(urls, Filter):
+        yield from urls.queue.entries(**selection)
+        return
+    page = urls.queue._page(**selection)
+    yield from page.entries
+    while page.next is not None:
+        page = urls.queue._page(**selection, after=page.next)
+        yield from page.entries
+
+
+def _count_by_host(
+    urls: Filter | Client, state: str | None, host: str | None, prefix: str | None
+) -> Counter[str]:
+    if prefix:
+        return Counter(entry.host for entry in _entries(urls, state=state, host=host, prefix=prefix))
+    found = urls.hosts.list(limit=None) if host is None else [urls.hosts.get(host)]
+    states = [state] if state else _STATES
+    return +Counter({x.host: sum(getattr(x, counted) for counted in states) for x in found})
+
+
+@queue.command()
+@_selection
+def retry(target: targets.Target, name: str, **selection: Any) -> None:
+    """Make failed URLs pending, with fresh attempts."""
+    with target.open(name) as urls:
+        click.echo(f"{urls.queue.retry(**selection):,} URLs are pending again")
+
+
+@queue.command()
+@_selection
+@click.option("--block", is_flag=True, help="Also keep this host or prefix off the queue from now on.")
+def drop(target: targets.Target, name: str, block: bool, **selection: Any) -> None:
+    """Take URLs off the queue unfetched. They stay seen.
+
+    Needs at least one of --state, --host and --prefix.
+    """
+    with target.open(name) as urls:
+        dropped = urls.queue.drop(**selection, block=block)
+    click.echo(f"dropped {dropped:,} URLs" + (", and blocked more like them" if block else ""))
+
+
+@queue.command()
+@targets.one_filter
+@listings.as_json
+def blocks(target: targets.Target, name: str, as_json: bool) -> None:
+    """Print the hosts and prefixes that `drop --block` keeps off the queue."""
+    with target.open(name) as urls:
+        found = urls.queue.blocks()
+    if as_json:
+        for block in found:
+            listings.print_json(block)
+    else:
+        listings.print_table(["host", "prefix"], ([x.host or "-", x.prefix or "-"] for x in found))
+
+
+@queue.command()
+@_place
+@click.option("--all", "lifts_all", is_flag=True, help="Lift every block.")
+def unblock(target: targets.Target, name: str, host: str | None, prefix: str | None, lifts_all: bool) -> None:
+    """Lift a block. The URLs that were dropped stay seen; `queue add --force` brings them back."""
+    if lifts_all == bool(host or prefix):
+        raise click.UsageError("name the block with --host or --prefix, or else give --all")
+    with target.open(name) as urls:
+        click.echo(f"lifted {urls.queue.unblock(host=host, prefix=prefix):,} blocks")
+
+
+@queue.command()
+@targets.one_filter
+def recover(target: targets.Target, name: str) -> None:
+    """Go on with a filter whose queue is missing, older or partly lost.
+
+    The URLs that were pending in the lost part stay seen and are never fetched, unless they are
+    enqueued again with `force`. Restoring a snapshot loses none.
+    """
+    if target.server is not None:
+        with target.client(name) as client:
+            client.queue._recover()
+    else:
+        store, name = locate(target.store, name)
+        with contextlib.closing(store):
+            recover_filter(store, name)
+    click.echo(f"the filter {name!r} goes on with what is left of its queue")

@@ -1,0 +1,1 @@
+"""The Python API: messages, limits, and `Filter`, `Client` and `AsyncClient`."""

@@ -1,0 +1,243 @@
+"""Claims on the queue, and the operator's view of it."""
+
+import functools
+import time
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from urlseen.api.client import merging
+from urlseen.api.client.batches import ITEMS_PER_PAGE, Rows, as_list, ask_many, post_rows, read_pages
+from urlseen.api.client.blocking import BlockingDriver
+from urlseen.api.client.leases import Leases
+from urlseen.api.client.operation import Driver, Routes, operation
+from urlseen.api.client.protocol import Plan, Service, logger
+from urlseen.api.client.steps import DEFAULT_LEASE_SECONDS, Steps, send_claim, to_claim, to_finish, to_release
+from urlseen.api.limits import MAX_CLAIMS
+from urlseen.api.messages import (
+    Block,
+    Blocks,
+    Claims,
+    Dropped,
+    Exchanged,
+    Extended,
+    Lifted,
+    QueuedUrl,
+    QueuePage,
+    Retried,
+    ToClaim,
+    UrlseenError,
+)
+
+# A wait on the server ends early when the crawl does, but not if it ended just before the wait began.
+# So the first wait is short, and each further one is this many times as long.
+_FIRST_WAIT_SECONDS = 0.25
+_WAIT_GROWTH = 8
+
+
+class Queue(Routes[Driver]):
+    """A filter's queue. A claim's lease is renewed until it is done or released, or the client closes."""
+
+    def __init__(self, service: Service, driver: Driver) -> None:
+        super().__init__(service, driver)
+        self._leases = Leases(functools.partial(_renew, service))
+        weakref.finalize(self, self._leases.drop_all)
+
+    @operation
+    def claim(
+        self,
+        limit: int = 20,
+        *,
+        lease_seconds: float = DEFAULT_LEASE_SECONDS,
+        wait_seconds: float = 0,
+        max_per_host: int | None = None,
+        skip_hosts: Iterable[str] = (),
+    ) -> Plan[Claims]:
+        """Take up to `limit` URLs that may be fetched now, waiting up to `wait_seconds` if there are none."""
+        claim = to_claim(limit, lease_seconds, wait_seconds, max_per_host, skip_hosts)
+        answer = (yield from self._exchange(Steps(claim=claim))).claim
+        assert answer
+        return answer
+
+    @operation
+    def done(
+        self,
+        ids: Iterable[str],
+        *,
+        again_seconds: float | Sequence[float | None] | None = None,
+        changed: bool | Sequence[bool | None] | None = None,
+        payloads: Iterable[Any] | None = None,
+    ) -> Plan[list[str]]:
+        """Finish claims, and return the ids that were no longer held.
+
+        A URL is pending again after `again_seconds`. With `changed` instead, the server picks the interval.
+        """
+        answer = (
+            yield from self._exchange(Steps(done=to_finish(ids, again_seconds, changed, payloads)))
+        ).done
+        assert answer
+        return answer.lost
+
+    @operation
+    def release(
+        self,
+        ids: Iterable[str],
+        *,
+        delay_seconds: float = 0,
+        error: str | None = None,
+        attempted: bool = True,
+        fail: bool = False,
+        host_delay_seconds: float = 0,
+        payloads: Iterable[Any] | None = None,
+    ) -> Plan[list[str]]:
+        """Give claims back, or with `fail` park them as failed. Return the ids that were no longer held.
+
+        `host_delay_seconds` pauses their hosts for every worker.
+        """
+        rows = to_release(ids, delay_seconds, error, attempted, fail, host_delay_seconds, payloads)
+        answer = (yield from self._exchange(Steps(release=rows))).release
+        assert answer
+        return answer.lost
+
+    @operation
+    def extend(self, ids: Iterable[str], *, lease_seconds: float = DEFAULT_LEASE_SECONDS) -> Plan[list[str]]:
+        """Make leases end `lease_seconds` from now, and return the ids that were no longer held."""
+        ids = as_list("ids", ids)
+        lost = yield from _extend(self._service, ids, lease_seconds)
+        self._leases.drop(lost)
+        self._leases.hold([id for id in ids if id in self._leases], lease_seconds)
+        return lost
+
+    @operation
+    def retry(
+        self, *, state: str | None = None, host: str | None = None, prefix: str | None = None
+    ) -> Plan[int]:
+        """Make failed URLs, or those in `state`, pending with fresh attempts. Return how many."""
+        fields = {"state": state, "host": host, "prefix": prefix}
+        return (yield from self._service.post("/queue/retry", fields, Retried)).retried
+
+    @operation
+    def drop(
+        self,
+        *,
+        state: str | None = None,
+        host: str | None = None,
+        prefix: str | None = None,
+        block: bool = False,
+    ) -> Plan[int]:
+        """Remove the entries that match, and count them. Their URLs stay seen.
+
+        `block` also keeps the host or prefix off the queue from now on.
+        """
+        fields = {"state": state, "host": host, "prefix": prefix, "block": block or None}
+        return (yield from self._service.post("/queue/drop", fields, Dropped)).dropped
+
+    @operation
+    def blocks(self) -> Plan[list[Block]]:
+        """List the hosts and prefixes that are kept off the queue."""
+        return (yield from self._service.call("GET", self._service.on_filter("/queue/blocks"), Blocks)).blocks
+
+    @operation
+    def unblock(self, *, host: str | None = None, prefix: str | None = None) -> Plan[int]:
+        """Lift a block, or with no argument all of them. Return how many."""
+        target = self._service.on_filter("/queue/blocks", host=host, prefix=prefix)
+        return (yield from self._service.call("DELETE", target, Lifted)).lifted
+
+    @operation
+    def entries(
+        self,
+        *,
+        state: str | None = None,
+        host: str | None = None,
+        prefix: str | None = None,
+        limit: int | None = None,
+    ) -> Plan[list[QueuedUrl]]:
+        """List the entries that match: all of them, or the first `limit`."""
+        selection = {"state": state, "host": host, "prefix": prefix}
+        return read_pages(self._service, "/queue", QueuePage, "entries", limit, **selection)
+
+    @operation
+    def _page(self, /, **query: str | None) -> Plan[QueuePage]:
+        return self._service.call(
+            "GET", self._service.on_filter("/queue", limit=ITEMS_PER_PAGE, **query), QueuePage
+        )
+
+    @operation
+    def _recover(self) -> Plan[object]:
+        return self._service.post("/queue/recover", {}, object)
+
+    @operation
+    def find(
+        self, urls: Iterable[str], *, keys: Iterable[str | None] | None = None
+    ) -> Plan[list[QueuedUrl | None]]:
+        """Return each URL's entry, or None if it is not on the queue. A key stands for its URL."""
+        urls = as_list("urls", urls)
+        keys = [None] * len(urls) if keys is None else as_list("keys", keys)
+        pairs = list(zip(*Rows({"urls": urls, "keys": keys}).columns.values(), strict=True))
+        found = {}
+        # `/check` takes URLs or keys, not both.
+        for name, column in {
+            "urls": [url for url, key in pairs if key is None],
+            "keys": [key for _, key in pairs if key is not None],
+        }.items():
+            answers = yield from ask_many(self._service, "/check", Rows({name: column}, {"explain": True}))
+            found[name] = iter(answers.queued)
+        return [next(found["urls" if key is None else "keys"]) for _, key in pairs]
+
+    def _exchange(self, steps: Steps, waits_if_over: bool = True) -> Plan[Exchanged]:
+        """Take the steps, and keep track of the leases that they end and begin."""
+        for settled in (steps.done, steps.release):
+            if settled:
+                # Dropped first: should the request fail, the leases run out and the URLs come back.
+                self._leases.drop(settled.columns["ids"])
+        claim = steps.claim
+        if claim and claim.wait_seconds:
+            # A wait would hold back the answers to the other steps, and to other callers.
+            steps.claim = msgspec.structs.replace(claim, wait_seconds=0)
+        answer = yield from merging.exchange(self._service, steps)
+        if claim and answer.claim:
+            if not answer.claim.claims and (answer.claim.unfinished or waits_if_over):
+                answer.claim = yield from _wait_for_claims(self._service, claim, answer.claim)
+            self._leases.hold([taken.id for taken in answer.claim.claims], claim.lease_seconds)
+        return answer
+
+    def _give_back(self, ids: list[str], error: str | None = None) -> Plan[None]:
+        """Release claims on the way out, where a failure would only hide the reason for leaving."""
+        try:
+            yield from Queue.release.plan(self, ids, error=error, attempted=error is not None)
+        except UrlseenError as failure:
+            logger.warning("%d claims will return when their leases run out: %s", len(ids), failure)
+
+
+def _wait_for_claims(service: Service, claim: ToClaim, answer: Claims) -> Plan[Claims]:
+    """Go on from an answer without claims, until there are some, the crawl ends, or the wait is over."""
+    deadline = time.monotonic() + claim.wait_seconds
+    seconds = _FIRST_WAIT_SECONDS if answer.unfinished else claim.wait_seconds
+    left = claim.wait_seconds
+    # More can be ready if other callers' claims filled the answer.
+    is_ready = answer.next_due_seconds == 0 and not (claim.max_per_host or claim.skip_hosts)
+    while left > 0 or is_ready:
+        was_unfinished = answer.unfinished
+        answer = yield from send_claim(
+            service, msgspec.structs.replace(claim, wait_seconds=min(seconds, left))
+        )
+        if answer.claims or (was_unfinished and not answer.unfinished) or seconds >= left:
+            break
+        left, seconds, is_ready = deadline - time.monotonic(), seconds * _WAIT_GROWTH, False
+    return answer
+
+
+def _extend(service: Service, ids: list[str], lease_seconds: float) -> Plan[list[str]]:
+    rows = Rows({"ids": ids}, {"lease_seconds": lease_seconds})
+    parts = yield from post_rows(service, "/extend", rows, MAX_CLAIMS, Extended)
+    return [id for part in parts for id in part.lost]
+
+
+def _renew(service: Service, ids: list[str], lease_seconds: float) -> list[str]:
+    driver = BlockingDriver(service)
+    try:
+        return driver.run(_extend(service, ids, lease_seconds))
+    finally:
+        driver.close()

@@ -1,0 +1,190 @@
+"""The steps of an exchange: enqueue, done, release and claim, made from a caller's arguments and sent."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from urlseen.api.client.batches import URLS_PER_REQUEST, Rows, as_list, ask_many, fresh_key, post_rows
+from urlseen.api.client.protocol import BodyTooLarge, NoSuchRoute, Plan, Service, encode
+from urlseen.api.limits import MAX_CLAIMS
+from urlseen.api.messages import (
+    Claims,
+    Done,
+    Exchanged,
+    InvalidInput,
+    Released,
+    Seen,
+    ToClaim,
+    ToFinish,
+    ToRecord,
+    ToRelease,
+    checked,
+)
+
+DEFAULT_LEASE_SECONDS = 60
+_MAX_ERROR_CHARACTERS = 1000
+
+
+class Steps(msgspec.Struct, gc=False):
+    enqueue: Rows | None = None
+    done: Rows | None = None
+    release: Rows | None = None
+    claim: ToClaim | None = None
+
+    @classmethod
+    def of(cls, **arguments: Mapping[str, Any] | None) -> "Steps":
+        try:
+            return cls(**{name: _MAKERS[name](**x) for name, x in arguments.items() if x is not None})
+        except TypeError as error:
+            raise InvalidInput(f"A step holds the arguments of the method of its name: {error}.") from None
+
+    @property
+    def row_count(self) -> int:
+        return sum([rows.count for rows in (self.enqueue, self.done, self.release) if rows])
+
+
+# Each of these leaves out what has its default value, which an older server may not know. They check times
+# themselves, because JSON would turn an infinite one into null.
+
+
+def to_enqueue(
+    urls: Iterable[str],
+    keys: Iterable[str | None] | None = None,
+    payloads: Iterable[Any] | None = None,
+    priority: int | Sequence[int] = 0,
+    force: bool | Sequence[bool] = False,
+    delay_seconds: float | Sequence[float] = 0,
+    hosts: Iterable[str | None] | None = None,
+) -> Rows:
+    columns = _columns(urls=as_list("urls", urls), keys=keys, payloads=payloads, hosts=hosts)
+    if priority == 0 and force is False and delay_seconds == 0:
+        return Rows(columns)
+    delays = checked(ToRecord, delay_seconds=delay_seconds).delay_seconds
+    if not (any(delays) if isinstance(delays, list) else delays):
+        delays = None
+    return _rows(columns, priority=priority, force=force, delay_seconds=delays)
+
+
+def to_finish(
+    ids: Iterable[str],
+    again_seconds: float | Sequence[float | None] | None = None,
+    changed: bool | Sequence[bool | None] | None = None,
+    payloads: Iterable[Any] | None = None,
+) -> Rows:
+    columns = _columns(ids=as_list("ids", ids), payloads=payloads)
+    if again_seconds is None and changed is None:
+        return Rows(columns)
+    checked(ToFinish, ids=[], again_seconds=again_seconds, changed=changed)
+    return _rows(columns, again_seconds=again_seconds, changed=changed)
+
+
+def to_release(
+    ids: Iterable[str],
+    delay_seconds: float = 0,
+    error: str | None = None,
+    attempted: bool = True,
+    fail: bool = False,
+    host_delay_seconds: float = 0,
+    payloads: Iterable[Any] | None = None,
+) -> Rows:
+    # An exception's text may hold anything, and must not be the reason that a release fails.
+    error = error and error[:_MAX_ERROR_CHARACTERS].encode(errors="backslashreplace").decode()
+    shared = {"delay_seconds": delay_seconds, "error": error, "attempted": attempted, "fail": fail}
+    if host_delay_seconds:
+        shared["host_delay_seconds"] = host_delay_seconds
+    checked(ToRelease, ids=[], **shared)
+    return Rows(_columns(ids=as_list("ids", ids), payloads=payloads), shared)
+
+
+def to_claim(
+    limit: int = 20,
+    lease_seconds: float = DEFAULT_LEASE_SECONDS,
+    wait_seconds: float = 0,
+    max_per_host: int | None = None,
+    skip_hosts: Iterable[str] = (),
+) -> ToClaim:
+    return checked(
+        ToClaim,
+        limit=limit,
+        lease_seconds=lease_seconds,
+        wait_seconds=wait_seconds,
+        max_per_host=max_per_host,
+        skip_hosts=[] if skip_hosts == () else as_list("skip_hosts", skip_hosts),
+    )
+
+
+_MAKERS: dict[str, Callable[..., Any]] = {
+    "enqueue": to_enqueue,
+    "done": to_finish,
+    "release": to_release,
+    "claim": to_claim,
+}
+
+
+def _columns(**lists: Iterable[Any] | None) -> dict[str, list[Any]]:
+    return {name: as_list(name, values) for name, values in lists.items() if values is not None}
+
+
+def _rows(columns: dict[str, list[Any]], **one_or_each: Any) -> Rows:
+    shared = {}
+    for name, value in one_or_each.items():
+        if isinstance(value, Sequence):
+            columns[name] = as_list(name, value)
+        elif value is not None:
+            shared[name] = value
+    return Rows(columns, shared)
+
+
+def send(service: Service, steps: Steps) -> Plan[Exchanged]:
+    """Take the steps in one request, or else each by its own route, where it can be split."""
+    if service.has_exchange and (steps.claim or steps.row_count) and steps.row_count <= URLS_PER_REQUEST:
+        with contextlib.suppress(DoesNotFit):
+            return (yield from send_as_one(service, steps))
+    answer = Exchanged()
+    if steps.enqueue:
+        rows = Rows(steps.enqueue.columns, steps.enqueue.shared | {"enqueue": True})
+        answers = yield from ask_many(service, "/seen", rows)
+        answer.enqueue = Seen(answers.seen, answers.errors or msgspec.UNSET)
+    if steps.done:
+        finished = yield from post_rows(service, "/done", steps.done, MAX_CLAIMS, Done)
+        answer.done = Done(sum(x.done for x in finished), [id for x in finished for id in x.lost])
+    if steps.release:
+        parts = yield from post_rows(service, "/release", steps.release, MAX_CLAIMS, Released)
+        answer.release = Released(sum(x.released for x in parts), [id for x in parts for id in x.lost])
+    if steps.claim:
+        answer.claim = yield from send_claim(service, steps.claim)
+    return answer
+
+
+def send_claim(service: Service, claim: ToClaim) -> Plan[Claims]:
+    target = service.on_filter("/claim")
+    return service.call("POST", target, Claims, encode(claim), extra_seconds=claim.wait_seconds)
+
+
+class DoesNotFit(Exception):
+    """Steps cannot go to `/exchange` as they are. None of them has been taken."""
+
+
+def send_as_one(service: Service, steps: Steps) -> Plan[Exchanged]:
+    fields = {
+        name: step.fields() if isinstance(step, Rows) else step
+        for name, step in msgspec.structs.asdict(steps).items()
+        if step
+    }
+    try:
+        body = encode(fields)
+    except InvalidInput:
+        raise DoesNotFit from None
+    if len(body) > service.max_body_bytes:
+        raise DoesNotFit
+    key = fresh_key() if steps.enqueue else None
+    try:
+        target = service.on_filter("/exchange")
+        return (yield from service.call("POST", target, Exchanged, body, idempotency_key=key))
+    except BodyTooLarge:
+        raise DoesNotFit from None
+    except NoSuchRoute:
+        service.has_exchange = False
+        raise DoesNotFit from None

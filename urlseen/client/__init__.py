@@ -1,5 +1,0 @@
-"""Clients of the HTTP service: `Client` blocks, `AsyncClient` is for asyncio."""
-
-from urlseen.client.clients import AsyncClient, Client
-
-__all__ = ["AsyncClient", "Client"]

@@ -1,0 +1,134 @@
+"""The named filters of one store, kept open, within a cap on their number and size."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from urlseen.api.messages import DataLost, FilterFull, Unavailable, UnknownFilter, UrlseenError
+from urlseen.core.engine import Engine, create_filter, recover_filter
+from urlseen.core.settings import Settings
+from urlseen.core.troubles import Troubles
+from urlseen.stores.base import Store, check_name
+
+Result = TypeVar("Result")
+
+
+class Caps(NamedTuple):
+    """Checked when a filter is created. Growth is never refused, since that would stop a crawl."""
+
+    filters: int = 256
+    total_bytes: int = 16 * 10**9
+
+
+class Catalog:
+    def __init__(self, store: Store, defaults: Settings, caps: Caps) -> None:
+        self.store, self.defaults, self._caps = store, defaults, caps
+        self.opened: dict[str, Engine] = {}
+        self.troubles = Troubles()
+        self._lock = threading.RLock()
+
+    def get(self, name: str) -> Engine:
+        if engine := self.opened.get(name):
+            return engine
+        engine = Engine.open(self.store, name, {})
+        kept = self.opened.setdefault(name, engine)
+        if kept.data is not engine.data:
+            engine.data.close()
+        return kept
+
+    def use(self, name: str, work: Callable[[Engine], Result]) -> Result:
+        """Run `work` on a filter, following its name if another process has replaced it."""
+        try:
+            try:
+                engine = self.get(name)
+                try:
+                    return work(engine)
+                except UnknownFilter:
+                    self._discard(engine)
+                return work(self.get(name))
+            except OSError as error:
+                raise Unavailable(f"the store cannot serve: {error}") from error
+        except UrlseenError as error:
+            self.troubles.note(name, error)
+            raise
+
+    def put(self, name: str, options: Mapping[str, Any]) -> bool:
+        """Create a filter, or check that it has these settings. Say whether it was created."""
+        with self._lock:
+            created = False
+            if check_name(name) not in self.store.names():
+                settings = self.defaults.with_options(options)
+                self._require_room(settings)
+                created = create_filter(self.store, name, settings)
+            self.use(name, Engine.stats)  # Follows the name, if the filter that we hold was replaced.
+            self.get(name).apply(options)
+            return created
+
+    def delete(self, name: str) -> None:
+        engine = self.opened.get(name)
+        try:
+            self.store.delete(name)
+        except UnknownFilter:
+            if name not in self.names():  # Else the store has lost it, and this is the way on.
+                raise
+            self.store.mark_deleted(name)
+        finally:
+            self.troubles.forget(name)
+            if engine:
+                self._discard(engine)
+
+    def recover(self, name: str) -> None:
+        if engine := self.opened.get(name):
+            self._discard(engine)
+        recover_filter(self.store, check_name(name))
+        self.troubles.forget(name)
+
+    def check_health(self) -> None:
+        """Raise if the store is out of reach, takes no writes, or has lost data of a filter in use."""
+        self.store.names()
+        for name in self.opened.keys() | self.troubles.lost():
+            with contextlib.suppress(UnknownFilter):
+                self.use(name, Engine.check_health)
+        self.troubles.require_none_lately()
+
+    def names(self) -> list[str]:
+        """Return the stored names, and those in use here that have vanished without being deleted."""
+        names = set(self.store.names())
+        for name in self.opened.keys() - names:
+            try:
+                self.use(name, Engine.check_health)
+            except DataLost:
+                names.add(name)
+            except UnknownFilter:
+                pass
+        return sorted(names)
+
+    def close(self) -> None:
+        while self.opened:
+            self.opened.popitem()[1].close()
+        self.store.close()
+
+    def _discard(self, engine: Engine) -> None:
+        if self.opened.get(engine.name) is engine:
+            self.troubles.forget(engine.name)
+            self.opened.pop(engine.name, None)
+        engine.data.close()
+
+    def _require_room(self, settings: Settings) -> None:
+        names, total = self.store.names(), settings.new_manifest(time.time()).planned_bytes
+        if len(names) >= self._caps.filters:
+            raise FilterFull(
+                f"this server keeps {self._caps.filters} filters at most; delete one, or raise --max-filters",
+                code="too_many_filters",
+            )
+        for name in names:
+            with contextlib.suppress(UnknownFilter, DataLost):
+                total += self.use(name, lambda engine: engine.seen.state()[0].size_bytes)
+        if total > self._caps.total_bytes:
+            raise FilterFull(
+                f"with this one the filters would take {total:,} bytes of the {self._caps.total_bytes:,} "
+                "allowed; lower its capacity, delete another, or raise --max-total-size",
+                code="filters_too_large",
+            )

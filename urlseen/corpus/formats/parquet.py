@@ -1,0 +1,123 @@
+"""Parquet: one row a page."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Container, Iterable, Iterator
+from functools import partial
+from itertools import groupby
+from typing import IO, Any
+
+from urlseen.corpus.compression import deflating, inflated
+from urlseen.corpus.formats.base import Damaged, Document, FileShard, Kept, Record, damage
+from urlseen.corpus.progress import reached
+from urlseen.pages.documents import Fields, is_named, row_id, row_page
+from urlseen_bloom.errors import InvalidInput
+
+_BATCH_ROWS = 256
+_BUFFER_BYTES = 1024 * 1024
+_ROW_GROUP_BYTES = 64 * 1024 * 1024
+# Where Arrow's writer has another name for a codec than its reader.
+_CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}
+
+
+class Parquet(FileShard):
+    KIND = "Parquet"
+    ENDINGS = (".parquet", ".pq")
+
+    def records(self, fields: Fields) -> Iterator[Record]:
+        with self._opened() as table:
+            names = table.schema_arrow.names
+            columns = [name for name in names if any(is_named(name, field) for field in fields)]
+            # The other columns are not read, and a message may still name them.
+            blank, number = dict.fromkeys(names), 0
+            for batch in _batches(table, columns or names[:1]):
+                for row in _as_bytes(batch).to_pylist():
+                    number += 1
+                    yield Record(partial(self._open, number, blank | row, fields))
+                reached(number / table.metadata.num_rows)
+
+    @classmethod
+    def copy(cls, shards: Iterable[Kept], output: IO[bytes], compression: str) -> None:
+        arrow = _arrow()
+        with deflating(output, compression) as stream, contextlib.ExitStack() as stack:
+            writer = None
+            for shard, dropped in shards:
+                assert isinstance(shard, Parquet)
+                with contextlib.suppress(Damaged), contextlib.ExitStack() as reading:
+                    table = reading.enter_context(shard._opened())
+                    writer = writer or stack.enter_context(_writer_like(table, stream))
+                    if table.schema_arrow != writer.schema:
+                        raise InvalidInput(
+                            f"{shard.label} has other columns than the first: use --output-dir."
+                        )
+                    for batches in _row_groups(table, dropped):
+                        writer.write_table(arrow.Table.from_batches(batches))
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[Any]:
+        arrow = _arrow()
+        with self.place.open() as file, contextlib.ExitStack() as stack, damage(arrow.ArrowInvalid):
+            if (stream := inflated(file)) is not file:
+                # Parquet is read from its end.
+                file = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(stream, file)
+            yield arrow.parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+
+    def _open(self, number: int, row: dict[str, Any], fields: Fields) -> Document:
+        where = f"{self.label}:{number}"
+        row = {name: v.decode(errors="replace") if isinstance(v, bytes) else v for name, v in row.items()}
+        id = row_id(row, fields) or where
+        return Document(where, id, partial(row_page, id, row, fields))
+
+
+def _arrow() -> Any:
+    try:
+        import pyarrow.parquet
+    except ImportError:
+        raise InvalidInput("Parquet needs pyarrow: install urlseen with the extra [parquet].") from None
+    return pyarrow
+
+
+def _batches(table: Any, columns: list[str] | None = None) -> Iterator[Any]:
+    # By row group, since Arrow holds on to all that one iterator has read.
+    for group in range(table.num_row_groups):
+        yield from table.iter_batches(_BATCH_ROWS, [group], columns, use_threads=False)
+
+
+def _as_bytes(batch: Any) -> Any:
+    """Leave strings undecoded: most passes skip most rows, and one bad string must not fail a batch."""
+    arrow = _arrow()
+    strings = (arrow.string(), arrow.large_string(), arrow.string_view())
+    columns = [column.cast(arrow.large_binary()) if column.type in strings else column for column in batch]
+    return arrow.record_batch(columns, names=batch.schema.names)
+
+
+def _row_groups(table: Any, dropped: Container[int]) -> Iterator[list[Any]]:
+    """Yield the kept rows, as lists of slices."""
+    slices: list[Any] = []
+    first = size = 0
+    with contextlib.suppress(Damaged), damage(_arrow().ArrowInvalid):
+        for batch in _batches(table):
+            for is_dropped, run in groupby(range(first, first + len(batch)), dropped.__contains__):
+                if not is_dropped:
+                    rows = list(run)
+                    slices.append(batch.slice(rows[0] - first, len(rows)))
+            first, size = first + len(batch), size + batch.nbytes
+            if size >= _ROW_GROUP_BYTES and slices:
+                yield slices
+                slices, size = [], 0
+    if slices:
+        yield slices
+
+
+def _writer_like(table: Any, output: IO[bytes]) -> Any:
+    columns = range(table.metadata.num_columns if table.num_row_groups else 0)
+    chunks = [table.metadata.row_group(0).column(column) for column in columns]
+    codec = max(chunks, key=lambda chunk: chunk.total_compressed_size).compression if chunks else "SNAPPY"
+    return _arrow().parquet.ParquetWriter(
+        output,
+        table.schema_arrow,
+        compression=_CODECS.get(codec, codec),
+        use_deprecated_int96_timestamps=any(chunk.physical_type == "INT96" for chunk in chunks),
+    )

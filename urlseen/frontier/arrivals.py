@@ -1,0 +1,84 @@
+"""The URLs of an enqueue, and the entries that are made of them."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from msgspec import UNSET, Raw
+
+from urlseen.api.messages import InvalidInput, ToRecord
+from urlseen.frontier import payloads
+from urlseen.frontier.blocks import BlockList
+from urlseen.frontier.entries import Entry, key_of
+from urlseen.urls.batch import Batch
+from urlseen.urls.rules.hosts import DEFAULTS, host_name, host_of
+
+Value = TypeVar("Value")
+
+
+class Arrivals:
+    """Indexes and flags count the batch's valid URLs."""
+
+    def __init__(self, request: ToRecord, batch: Batch, blocks: BlockList) -> None:
+        payload = Raw() if request.payload is UNSET else request.payload
+        if payload and (request.url is None or request.payloads is not None):
+            raise InvalidInput('"payload" goes beside "url", and "payloads" beside "urls"')
+        if request.host is not None and request.hosts is not None:
+            raise InvalidInput('give "host" for all URLs or "hosts" for each, not both')
+        if payload or request.payloads:
+            payloads.require_sizes(request.payloads or [payload])
+        self._batch, self._count = batch, batch.valid_count
+        self._payloads: Sequence[Raw] = self._each("payloads", request.payloads, payload)
+        self._priorities: Sequence[int] = self._each("priority", request.priority, 0)
+        self._delays: Sequence[float] = self._each("delay_seconds", request.delay_seconds, 0.0)
+        self._hosts: Sequence[str | None] = self._each("hosts", request.hosts, request.host)
+        named = set(self._hosts if request.hosts else self._hosts[:1])
+        self._spellings = {host: _group(host) for host in named if host is not None}
+        self.forced = bytes(
+            self._count if request.force is None else self._each("force", request.force, False)
+        )
+        self.blocked = (
+            bytes(self._is_blocked(x, blocks) for x in range(self._count)) if blocks.blocks else b""
+        )
+
+    def entry(self, index: int, ticket: str) -> Entry:
+        url, host = self._batch.url(index), self._hosts[index]
+        entry = Entry(
+            key_of(self._batch.digests, index),
+            url,
+            host_of(url) if host is None else self._spellings[host],
+            "",
+            self._priorities[index],
+        )
+        entry.due, entry.ticket = self._delays[index], ticket
+        if payload := self._payloads[index]:
+            entry.payload = payloads.stored(payload)
+            entry.size = len(entry.payload.encode())
+        return entry
+
+    def _each(self, name: str, given: Value | list[Value] | None, otherwise: Value) -> Sequence[Value]:
+        if not isinstance(given, list):
+            return [otherwise if given is None else given] * self._count
+        return self._batch.valid(one_each(name, given, self._count + len(self._batch.errors), "URL"))
+
+    def _is_blocked(self, index: int, blocks: BlockList) -> bool:
+        url, host = self._batch.url(index), self._hosts[index]
+        return blocks.covers(url, host_of(url)) or (
+            host is not None and blocks.covers(url, self._spellings[host])
+        )
+
+
+def one_each(name: str, given: Value | list[Value], count: int, item: str) -> list[Value]:
+    """Return a value for each item of a request, which gives one for all or a list."""
+    if not isinstance(given, list):
+        return [given] * count
+    if len(given) != count:
+        raise InvalidInput(
+            f"there are {count} {item.lower()}s and {len(given)} values in {name}; give one for each {item}"
+        )
+    return given
+
+
+def _group(host: str) -> str:
+    if host == DEFAULTS:
+        raise InvalidInput(f'the host "{DEFAULTS}" holds the defaults, and can have no URLs', "invalid_host")
+    return host_name(host)

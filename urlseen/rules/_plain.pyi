@@ -1,3 +1,0 @@
-from urlseen.rules.plain_twin import keys, keys_within
-
-__all__ = ["keys", "keys_within"]
