@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from urlseen.records.confirming import Confirmed
 from urlseen.records.evidence import Evidence
 from urlseen.records.table import Ints
 
@@ -16,10 +17,25 @@ _MOST_REMOVED = 0.5
 _LARGEST_SHARE = 0.05
 
 
-def on_clusters(labels: Ints, vague: int, threshold: float, evidence: Evidence) -> list[str]:
+def on_doubts(sure: Confirmed, likely: Ints) -> list[str]:
+    """Name the column that keeps most likely duplicates from being sure, such as the time of the scrape."""
+    if sure.labels.max() == likely.max():
+        return []
+    note = "Likely duplicates were kept: --report lists them, and --merge likely removes them too."
+    if sure.obstacle:
+        name, share = sure.obstacle
+        note += (
+            f" The column that blocks most is {name!r}, in {share:.0%} of their pairs. If it says nothing "
+            f"of which thing a row is, give --ignore {name!r}."
+        )
+    return [note]
+
+
+def on_clusters(labels: Ints, likely: Ints, vague: int, threshold: float, evidence: Evidence) -> list[str]:
     """`vague` counts the rows that were kept apart from an equal one."""
     sizes, rows = np.bincount(labels), len(labels)
-    notes = [_why_nothing("duplicates", threshold, evidence)] if len(sizes) == rows > 1 else _doubts(evidence)
+    has_none = likely.max() + 1 == rows > 1
+    notes = [_why_nothing("duplicates", threshold, evidence)] if has_none else _doubts(evidence)
     if vague:
         notes.append(f"Equal rows kept apart, as they hold too little to be known by: {vague:,}.")
     remedy = "If that is too much, raise --threshold, or compare a column that tells the rows apart."

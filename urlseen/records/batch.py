@@ -10,12 +10,13 @@ import numpy as np
 
 from urlseen.records import advice, published
 from urlseen.records.columns import count_distinct, iwm_weights, rank_weights
+from urlseen.records.confirming import confirm
 from urlseen.records.default_method import Candidates, Comparison, Judge, Progress
 from urlseen.records.evidence import Evidence
-from urlseen.records.merging import Pairs, cluster, components, link_scores, representatives
+from urlseen.records.merging import Pairs, cluster, components, in_order, link_scores, representatives
 from urlseen.records.model import THRESHOLD, Task
 from urlseen.records.selection import Chosen, choose, pair_columns
-from urlseen.records.settings import METHODS, Ranks, check_threshold
+from urlseen.records.settings import METHODS, Ranks, check_merge, check_threshold
 from urlseen.records.sheet import Sheet
 from urlseen.records.table import Flags, Floats, Ints
 from urlseen_bloom.errors import InvalidInput, TooLarge
@@ -51,6 +52,8 @@ class Clusters(Findings):
     labels: list[int] = dataclasses.field(repr=False)  # each row's cluster
     keep: list[int] = dataclasses.field(repr=False)  # the row that each cluster agrees with, in rising order
     scores: list[float] = dataclasses.field(repr=False)  # each cluster's weakest merge; 1 if it has one row
+    sure: list[int] = dataclasses.field(repr=False)  # each row's cluster by the sure merges alone
+    likely: list[int] = dataclasses.field(repr=False)  # and by the likely ones too. `labels` is one of the two
 
 
 class Link(NamedTuple):
@@ -77,13 +80,17 @@ def dedupe(
     threshold: float | None = None,
     method: str = "default",
     progress: Progress = _quietly,
+    merge: str = "sure",
+    distinct: Sequence[str] = (),
 ) -> Clusters:
     """Group the rows that describe the same thing. They may be dicts, or a pandas or Polars data frame.
 
-    `rank` lists columns with the most telling first, or holds one such list for each user. `progress` is
-    called with the name of a stage and the share of it that is done.
+    Only rows that are sure to be copies are grouped, unless `merge` is "likely". Rows that differ in a column
+    of `distinct` never are. `rank` lists columns with the most telling first, or holds one such list for each
+    user. `progress` is called with the name of a stage and the share of it that is done.
     """
-    return explained_clusters(as_sheet(rows), columns, ignore, rank, threshold, method, progress)[0]
+    sheet = as_sheet(rows)
+    return explained_clusters(sheet, columns, ignore, rank, threshold, method, progress, merge, distinct)[0]
 
 
 def link(
@@ -126,23 +133,25 @@ def explained_clusters(
     threshold: float | None,
     method: str,
     progress: Progress,
+    merge: str,
+    distinct: Sequence[str],
 ) -> tuple[Clusters, Evidence | None]:
     """Return what `dedupe` does and, for the default method, the reasons."""
     check_threshold(threshold)
+    check_merge(merge)
     if method not in METHODS:
         raise InvalidInput(f"There is no method {method!r}: choose {', '.join(METHODS)}.")
     threshold = threshold or (THRESHOLD if method == "default" else published.THRESHOLD)
     if not sheet.rows:
-        return Clusters(
-            threshold=threshold, weights={}, notes=[], histogram=[], labels=[], keep=[], scores=[]
-        ), None
+        nothing: dict[str, Any] = {name: [] for name in ("labels", "keep", "scores", "sure", "likely")}
+        return Clusters(threshold=threshold, weights={}, notes=[], histogram=[], **nothing), None
     progress("normalising", 0)
-    chosen = choose([sheet], columns, ignore, rank)
+    chosen = choose([sheet], columns, ignore, rank, distinct)
     rows, places, evidence = len(chosen.table), chosen.places, None
     if method == "default":
         judge = Judge(*find_candidates(Task.DEDUPE, chosen, progress))
         progress("merging", 0)
-        pairs, weights = judge.pairs, judge.weights()
+        pairs, weights = judge.pairs.of_one_kind(chosen.kinds), judge.weights()
         groups, weakest = cluster(rows, pairs.where(pairs.first != pairs.second), threshold, judge.scores)
         # Even equal rows stay apart if they hold too little to be known by.
         is_known = np.bincount(groups)[groups] > 1
@@ -152,22 +161,28 @@ def explained_clusters(
         evidence = Evidence(judge, chosen, pairs.where(missed))
     else:
         pairs, weights = _as_published(method, chosen, threshold, progress)
+        pairs = pairs.of_one_kind(chosen.kinds)
         groups, weakest, apart = components(rows, pairs.first, pairs.second), np.ones(rows), places < 0
         np.minimum.at(weakest, groups[pairs.first], pairs.scores)
 
     progress("choosing rows", 0)
-    numbered = np.where(apart, rows + np.arange(len(places)), groups[places])
-    _, first_rows, by_value = np.unique(numbered, return_index=True, return_inverse=True)
-    labels = np.argsort(np.argsort(first_rows))[by_value]
-    vague = int((apart & (np.bincount(places)[places] > 1)).sum())
+    likely = in_order(np.where(apart, rows + np.arange(len(places)), groups[places]))
+    sure = confirm(sheet, chosen, likely, pairs.where(pairs.scores >= threshold))
+    labels, scores = (sure.labels, sure.weakest) if merge == "sure" else (likely, weakest[groups[places]])
+    notes = chosen.notes + (advice.on_doubts(sure, likely) if merge == "sure" else [])
+    if evidence:
+        vague = int((apart & (np.bincount(places)[places] > 1)).sum())
+        notes += advice.on_clusters(labels, likely, vague, threshold, evidence)
     found = Clusters(
         threshold=threshold,
         weights=dict(zip(chosen.names, weights.tolist(), strict=True)),
-        notes=chosen.notes + (advice.on_clusters(labels, vague, threshold, evidence) if evidence else []),
+        notes=notes,
         histogram=_histogram(link_scores(rows, pairs)),
         labels=labels.tolist(),
         keep=representatives(sheet, chosen.table.codes[places], labels),
-        scores=weakest[groups[places[np.sort(first_rows)]]].astype(float).round(4).tolist(),
+        scores=scores[np.unique(labels, return_index=True)[1]].astype(float).round(4).tolist(),
+        sure=sure.labels.tolist(),
+        likely=likely.tolist(),
     )
     return found, evidence
 

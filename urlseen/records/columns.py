@@ -24,6 +24,8 @@ _LABELS = _named(
     "episode season part chapter",
     "型号 尺寸 尺码 规格 容量 卷 版本 门牌 房号 楼层",
 )
+# Letters that do: GOOG is not GOOGL.
+_CODES = _named("id sku code symbol ticker ref reference key mpn currency", "编号 代码 货号")
 # Numbers that change from site to site and from day to day.
 _READINGS = _named(
     "price cost fee discount rating score star review vote like view follower comment citation stock sold "
@@ -40,6 +42,11 @@ def name_words(name: str) -> str:
 @functools.lru_cache(maxsize=1024)
 def is_label(name: str) -> bool:
     return _LABELS.search(name_words(name)) is not None
+
+
+@functools.lru_cache(maxsize=1024)
+def is_code(name: str) -> bool:
+    return is_label(name) or _CODES.search(name_words(name)) is not None
 
 
 @functools.lru_cache(maxsize=1024)

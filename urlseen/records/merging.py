@@ -31,6 +31,9 @@ class Pairs(NamedTuple):
     def where(self, chosen: Flags | Ints) -> Self:
         return type(self)(self.first[chosen], self.second[chosen], self.scores[chosen])
 
+    def of_one_kind(self, kinds: Ints) -> Self:
+        return self.where(kinds[self.first] == kinds[self.second])
+
     def tuples(self) -> Iterator[tuple[int, int, float]]:
         return zip(self.first.tolist(), self.second.tolist(), self.scores.tolist(), strict=True)
 
@@ -42,6 +45,13 @@ def components(rows: int, first: Ints, second: Ints) -> Ints:
     graph = csr_array((np.ones(len(first), np.bool_), (first, second)), (rows, rows))
     labels: Ints = connected_components(graph, directed=False)[1]
     return labels
+
+
+def in_order(labels: Ints) -> Ints:
+    """Number the clusters from 0, in the order of their first rows."""
+    _, first_rows, by_value = np.unique(labels, return_index=True, return_inverse=True)
+    ordered: Ints = np.argsort(np.argsort(first_rows))[by_value]
+    return ordered
 
 
 def link_scores(rows: int, pairs: Pairs) -> Floats:

@@ -62,6 +62,11 @@ def is_identifier(text: str) -> bool:
     return digits > _LONGEST_LABEL and digits * 2 > len(text) and DECIMAL_POINT not in text
 
 
+def counts_something(word: str) -> bool:
+    """Tell whether a word stands for a number or a size: iii, second, xl."""
+    return word in _NUMBER_WORDS or word in _LETTER_SIZES
+
+
 @functools.lru_cache(maxsize=1 << 16)
 def read_numbers(text: str) -> Numbers:
     if is_identifier(text) or _ADDRESS.match(text):

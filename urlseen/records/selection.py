@@ -9,8 +9,9 @@ import numpy as np
 from urlseen.records.columns import FEW_VALUES, is_label, name_words
 from urlseen.records.settings import Ranks, read_ranks
 from urlseen.records.sheet import Sheet, name_key
+from urlseen.records.sureness import wording
 from urlseen.records.table import Flags, Ints, Table, distinct_rows
-from urlseen.records.text import as_string
+from urlseen.records.text import as_string, has_month_first
 from urlseen_bloom.errors import InvalidInput
 
 # Names that mean "which row", and those that may: a tax_id can also tell who is meant.
@@ -33,9 +34,17 @@ class Chosen(NamedTuple):
     is_right: Flags  # whether a row of the table is from the second sheet
     ranks: list[list[str]]
     notes: list[str]
+    witnesses: list[str]  # the columns in which a sure copy agrees: `names`, and some that say too little
+    kinds: Ints  # for each row of the table. Rows of different kinds are never the same
 
 
-def choose(sheets: Sequence[Sheet], columns: Sequence[str], ignore: Sequence[str], rank: Ranks) -> Chosen:
+def choose(
+    sheets: Sequence[Sheet],
+    columns: Sequence[str],
+    ignore: Sequence[str],
+    rank: Ranks,
+    distinct: Sequence[str] = (),
+) -> Chosen:
     """Return the columns to compare, normalised."""
     every_name = list(dict.fromkeys(name for sheet in sheets for name in sheet.names))
     ignored = {name_key(name) for name in find_columns(every_name, ignore, "ignore")}
@@ -54,11 +63,16 @@ def choose(sheets: Sequence[Sheet], columns: Sequence[str], ignore: Sequence[str
     if not names:
         raise InvalidInput("Every column is ignored: leave one to compare.")
 
+    witnesses = names
     if not columns:
         ids = [name for name in names if all(holds_row_ids(name, sheet.column(name)) for sheet in sheets)]
         if len(ids) < len(names):
+            codes = [name for name in ids if _may_be_codes(name, sheets[0].column(name))]
+            witnesses = [name for name in names if name in codes or name not in ids]
             notes += [
-                f"Left out {name!r}: it holds row ids. To compare it, name it in columns." for name in ids
+                f"Left out {name!r}: it holds row ids. To compare it, name it in columns."
+                for name in ids
+                if name not in codes or len(sheets) > 1
             ]
             names = [name for name in names if name not in ids]
 
@@ -75,10 +89,25 @@ def choose(sheets: Sequence[Sheet], columns: Sequence[str], ignore: Sequence[str
         names = [name for name, use in zip(names, useful, strict=True) if use]
         table.codes = table.codes[:, useful]
     is_right = np.arange(len(table)) >= len(sheets[0].rows)
-    firsts, places = distinct_rows(np.column_stack((table.codes, is_right)))
+    kinds = np.zeros(len(table), np.int32)
+    if distinct := find_columns(sheets[0].names, distinct, "distinct"):
+        kinds = distinct_rows(wordings(sheets[0], distinct, range(len(table))).codes)[1].astype(np.int32)
+    firsts, places = distinct_rows(np.column_stack((table.codes, is_right, kinds)))
     table.codes = table.codes[firsts]
     ranked = [[name for name in ranks if name in names] for ranks in ranked]
-    return Chosen(names, table, places, is_right[firsts], ranked, notes)
+    return Chosen(names, table, places, is_right[firsts], ranked, notes, witnesses, kinds[firsts])
+
+
+def wordings(sheet: Sheet, names: Sequence[str], rows: Sequence[int]) -> Table:
+    """Return some rows as the rule of sure merges reads them."""
+
+    def of_column(name: str) -> list[str]:
+        cells = list(map(as_string, sheet.column(name)))
+        month_first = has_month_first(dict.fromkeys(cells))
+        known = {cell: wording(cell, name, month_first) for cell in {cells[row] for row in rows}}
+        return [known[cells[row]] for row in rows]
+
+    return Table.from_normalised(map(of_column, names))
 
 
 def pair_columns(left: Sheet, right: Sheet, pair: Mapping[str, str]) -> Sheet:
@@ -132,6 +161,14 @@ def holds_row_ids(name: str, cells: Sequence[object]) -> bool:
         return False
     numbers = [int(serial[2]) for serial in serials]
     return " " not in serials[0][1] and max(numbers) - min(numbers) < 2 * len(numbers)
+
+
+def _may_be_codes(name: str, cells: Sequence[object]) -> bool:
+    """Tell whether row ids may be postcodes, years or SKUs: not named as ids, nor counted from 0 or 1."""
+    if is_row_id_name(name) or _OTHER_ID_NAME.fullmatch(name_words(name)):
+        return False
+    serials = (_SERIAL.fullmatch(as_string(cell).strip()) for cell in cells)
+    return min((int(serial[2]) for serial in serials if serial), default=0) > 1
 
 
 def _all_differ(cells: Sequence[object]) -> bool:

@@ -7,6 +7,7 @@ import msgspec
 from urlseen_bloom.errors import InvalidInput
 
 METHODS = ("default", "iwm", "rgm")
+MERGES = ("sure", "likely")
 MAX_COLUMNS = 2000
 # For one record of an index.
 MAX_FIELDS = 256
@@ -21,6 +22,13 @@ class RecordSettings(msgspec.Struct, frozen=True):
     threshold: float | None = None
     ignore: list[str] = []
     rank: list[list[str]] = []
+    merge: str = "sure"
+    distinct: list[str] = []
+
+
+def check_merge(merge: object) -> None:
+    if merge not in MERGES:
+        raise InvalidInput(f"merge must be {' or '.join(map(repr, MERGES))}, not {merge!r}.")
 
 
 def check_threshold(threshold: object) -> None:

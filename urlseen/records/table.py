@@ -24,13 +24,16 @@ class Table:
 
     @classmethod
     def from_columns(cls, columns: Iterable[Sequence[Sequence[object]]]) -> Self:
-        """Normalise raw cells; each column comes in one part for each file, with its own way to write dates.
+        """Normalise raw cells. A column has a part for each file, which writes dates in its own way."""
+        return cls.from_normalised(
+            [text for cells in parts for text in _normalise_column(cells)] for parts in columns
+        )
 
-        Codes rise with the text, so nothing depends on the order of the rows.
-        """
+    @classmethod
+    def from_normalised(cls, columns: Iterable[Sequence[str]]) -> Self:
+        """Codes rise with the text, so nothing depends on the order of the rows."""
         values, codes = [""], []
-        for parts in columns:
-            texts = [text for cells in parts for text in _normalise_column(cells)]
+        for texts in columns:
             ordered = sorted(set(texts) - {""})
             code_of_text = dict(zip(ordered, itertools.count(len(values)))) | {"": 0}
             codes.append(np.fromiter(map(code_of_text.__getitem__, texts), np.int32, len(texts)))
