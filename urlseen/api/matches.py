@@ -4,6 +4,8 @@ from typing import Any
 
 import msgspec
 
+from urlseen_bloom.errors import InvalidInput
+
 __all__ = ["Match", "Page", "Passage", "Record", "Verdict"]
 
 
@@ -27,11 +29,15 @@ class Match(msgspec.Struct, frozen=True):
     similarity: float
 
 
-class Verdict(msgspec.Struct, frozen=True):
-    """True if `seen`, and then `match` names the most similar page or record that was kept."""
+class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
+    """True if `seen`, and then `match` names the most similar page or record that was kept.
+
+    `likely` names a kept record that probably describes the same thing, though that is not sure.
+    """
 
     seen: bool
-    match: Match | None = None
+    match: Match | None = msgspec.field(default_factory=lambda: None)  # so that JSON has it, as null
+    likely: Match | None = None
 
     def __bool__(self) -> bool:
         return self.seen
@@ -45,3 +51,8 @@ class Passage(msgspec.Struct, frozen=True):
     end: int
     source_start: int
     source_end: int
+
+
+def check_merge(merge: object) -> None:
+    if merge not in ("sure", "likely"):
+        raise InvalidInput(f"merge must be 'sure' or 'likely', not {merge!r}.")

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from urlseen.api.matches import check_merge
 from urlseen.records import advice, published
 from urlseen.records.columns import count_distinct, iwm_weights, rank_weights
 from urlseen.records.confirming import confirm
 from urlseen.records.default_method import Candidates, Comparison, Judge, Progress
 from urlseen.records.evidence import Evidence
-from urlseen.records.merging import Pairs, cluster, components, in_order, link_scores, representatives
+from urlseen.records.merging import Pairs, cluster, components, in_order, joins, link_scores, representatives
 from urlseen.records.model import THRESHOLD, Task
 from urlseen.records.selection import Chosen, choose, pair_columns
-from urlseen.records.settings import METHODS, Ranks, check_merge, check_threshold
+from urlseen.records.settings import METHODS, Ranks, check_threshold
 from urlseen.records.sheet import Sheet
 from urlseen.records.table import Flags, Floats, Ints
 from urlseen_bloom.errors import InvalidInput, TooLarge
@@ -53,7 +54,14 @@ class Clusters(Findings):
     keep: list[int] = dataclasses.field(repr=False)  # the row that each cluster agrees with, in rising order
     scores: list[float] = dataclasses.field(repr=False)  # each cluster's weakest merge; 1 if it has one row
     sure: list[int] = dataclasses.field(repr=False)  # each row's cluster by the sure merges alone
-    likely: list[int] = dataclasses.field(repr=False)  # and by the likely ones too. `labels` is one of the two
+    likely: list[int] = dataclasses.field(repr=False)  # and by the likely ones too; `labels` is either
+
+
+class Explained(NamedTuple):
+    found: Clusters
+    evidence: Evidence | None  # for the default method
+    places: Ints
+    merged: Pairs  # of those places
 
 
 class Link(NamedTuple):
@@ -135,8 +143,7 @@ def explained_clusters(
     progress: Progress,
     merge: str,
     distinct: Sequence[str],
-) -> tuple[Clusters, Evidence | None]:
-    """Return what `dedupe` does and, for the default method, the reasons."""
+) -> Explained:
     check_threshold(threshold)
     check_merge(merge)
     if method not in METHODS:
@@ -144,7 +151,8 @@ def explained_clusters(
     threshold = threshold or (THRESHOLD if method == "default" else published.THRESHOLD)
     if not sheet.rows:
         nothing: dict[str, Any] = {name: [] for name in ("labels", "keep", "scores", "sure", "likely")}
-        return Clusters(threshold=threshold, weights={}, notes=[], histogram=[], **nothing), None
+        found = Clusters(threshold=threshold, weights={}, notes=[], histogram=[], **nothing)
+        return Explained(found, None, np.arange(0), Pairs(np.arange(0), np.arange(0), np.ones(0)))
     progress("normalising", 0)
     chosen = choose([sheet], columns, ignore, rank, distinct)
     rows, places, evidence = len(chosen.table), chosen.places, None
@@ -152,7 +160,7 @@ def explained_clusters(
         judge = Judge(*find_candidates(Task.DEDUPE, chosen, progress))
         progress("merging", 0)
         pairs, weights = judge.pairs.of_one_kind(chosen.kinds), judge.weights()
-        groups, weakest = cluster(rows, pairs.where(pairs.first != pairs.second), threshold, judge.scores)
+        groups, merged = cluster(rows, pairs.where(pairs.first != pairs.second), threshold, judge.scores)
         # Even equal rows stay apart if they hold too little to be known by.
         is_known = np.bincount(groups)[groups] > 1
         is_known[pairs.first[(pairs.first == pairs.second) & (pairs.scores >= threshold)]] = True
@@ -161,14 +169,16 @@ def explained_clusters(
         evidence = Evidence(judge, chosen, pairs.where(missed))
     else:
         pairs, weights = _as_published(method, chosen, threshold, progress)
-        pairs = pairs.of_one_kind(chosen.kinds)
-        groups, weakest, apart = components(rows, pairs.first, pairs.second), np.ones(rows), places < 0
-        np.minimum.at(weakest, groups[pairs.first], pairs.scores)
+        merged = pairs = pairs.of_one_kind(chosen.kinds)
+        groups, apart = components(rows, pairs.first, pairs.second), places < 0
 
     progress("choosing rows", 0)
     likely = in_order(np.where(apart, rows + np.arange(len(places)), groups[places]))
-    sure = confirm(sheet, chosen, likely, pairs.where(pairs.scores >= threshold))
-    labels, scores = (sure.labels, sure.weakest) if merge == "sure" else (likely, weakest[groups[places]])
+    sure = confirm(sheet, chosen, likely, merged)
+    labels = sure.labels if merge == "sure" else likely
+    keep = representatives(sheet, chosen.table.codes[places], labels)
+    weakest = np.ones(len(keep))
+    np.minimum.at(weakest, labels, joins(labels, keep, places, merged).scores)
     notes = chosen.notes + (advice.on_doubts(sure, likely) if merge == "sure" else [])
     if evidence:
         vague = int((apart & (np.bincount(places)[places] > 1)).sum())
@@ -179,12 +189,12 @@ def explained_clusters(
         notes=notes,
         histogram=_histogram(link_scores(rows, pairs)),
         labels=labels.tolist(),
-        keep=representatives(sheet, chosen.table.codes[places], labels),
-        scores=scores[np.unique(labels, return_index=True)[1]].astype(float).round(4).tolist(),
+        keep=keep,
+        scores=weakest.round(4).tolist(),
         sure=sure.labels.tolist(),
         likely=likely.tolist(),
     )
-    return found, evidence
+    return Explained(found, evidence, places, merged)
 
 
 def explained_links(

@@ -79,7 +79,7 @@ def unique_pairs(first: Ints, second: Ints) -> tuple[Ints, Ints]:
 
 def orders(table: Table, columns_by_weight: Ints, trigrams: csr_array, frequency: Ints) -> Iterator[Ints]:
     """Yield sequences of rows in which likely duplicates stand close together."""
-    words = _words(table)
+    words = words_of_rows(table)[1]
     yield _by_rarest(words, frequencies(words), _RARE_WORDS)
     del words
     yield _by_rarest(trigrams, frequency, _RARE_TRIGRAMS)
@@ -91,15 +91,15 @@ def orders(table: Table, columns_by_weight: Ints, trigrams: csr_array, frequency
         yield filled[np.argsort(keys, kind="stable")]
 
 
-def _words(table: Table) -> csr_array:
-    """Return a matrix with a 1 for each word of each row."""
+def words_of_rows(table: Table) -> tuple[list[str], csr_array]:
+    """Return the words, and a matrix with a 1 for each one of each row."""
     counts = [text.count(" ") + 1 if text else 0 for text in table.values]
     owners = np.repeat(np.arange(len(counts)), counts)
     numbers: dict[str, int] = collections.defaultdict(itertools.count().__next__)
     words = itertools.chain.from_iterable(map(str.split, table.values))
     members = np.fromiter(map(numbers.__getitem__, words), np.int64, len(owners))
     words_of_values = sets_matrix(owners, members, (len(table.values), len(numbers) + 1))
-    return sets_of_rows(table, words_of_values)
+    return list(numbers), sets_of_rows(table, words_of_values)
 
 
 def _by_rarest(sets: csr_array, frequency: Ints, count: int) -> Ints:

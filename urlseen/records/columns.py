@@ -26,6 +26,11 @@ _LABELS = _named(
 )
 # Letters that do: GOOG is not GOOGL.
 _CODES = _named("id sku code symbol ticker ref reference key mpn currency", "编号 代码 货号")
+# People fill these in either order. Home and away, or origin and destination, are not such parts.
+_PARTS = (
+    re.compile(r"(first|given|fore|last|sur|family|f|l) ?name"),
+    re.compile(r"(address|addr|street) ?(line)? ?[12]"),
+)
 # Numbers that change from site to site and from day to day.
 _READINGS = _named(
     "price cost fee discount rating score star review vote like view follower comment citation stock sold "
@@ -34,6 +39,7 @@ _READINGS = _named(
 )
 
 
+@functools.lru_cache(maxsize=1024)
 def name_words(name: str) -> str:
     """Return "unit price" for "unitPrice" or "Unit_Price"."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
@@ -52,6 +58,11 @@ def is_code(name: str) -> bool:
 @functools.lru_cache(maxsize=1024)
 def is_reading(name: str) -> bool:
     return _READINGS.search(name_words(name)) is not None
+
+
+@functools.lru_cache(maxsize=1024)
+def are_parts_of_one(first: str, second: str) -> bool:
+    return any(part.fullmatch(name_words(first)) and part.fullmatch(name_words(second)) for part in _PARTS)
 
 
 def count_distinct(table: Table) -> Ints:

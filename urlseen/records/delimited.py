@@ -82,9 +82,8 @@ def _rows(content: bytes, dialect: Dialect) -> Iterator[Numbered]:
     line = 1
     try:
         for row in reader:
-            if "".join(row).strip():
-                # Most cells repeat, and one copy of each saves much of the memory.
-                yield line, tuple(map(sys.intern, row))
+            # Most cells repeat, and one copy of each saves much of the memory.
+            yield line, tuple(map(sys.intern, row))
             line = reader.line_num + 1
     except csv.Error as error:
         raise InvalidInput(

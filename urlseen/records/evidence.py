@@ -8,7 +8,6 @@ import numpy as np
 from urlseen.records.default_method import Judge
 from urlseen.records.merging import Pairs
 from urlseen.records.selection import Chosen
-from urlseen.records.table import Floats
 
 
 class Reasons(NamedTuple):
@@ -26,9 +25,6 @@ class Evidence:
         """`missed` holds the candidates that were left apart."""
         self._judge, self._chosen, self.missed = judge, chosen, missed.strongest_first()
 
-    def scores(self, first: Sequence[int], second: Sequence[int]) -> Floats:
-        return self._judge.scores(self._chosen.places[list(first)], self._chosen.places[list(second)])
-
     def explain(self, first: Sequence[int], second: Sequence[int]) -> list[Reasons]:
         places, names = self._chosen.places, self._chosen.names
         scores, (odds, by_column) = self._judge.explain(places[list(first)], places[list(second)])
@@ -36,10 +32,10 @@ class Evidence:
         rest = odds - by_column.sum(axis=1)
         return list(map(Reasons, first, second, scores.tolist(), columns, rest.tolist()))
 
-    def nearest_missed(self, count: int) -> list[Reasons]:
-        places = self._chosen.places
+    def nearest_missed(self, count: int, below: float = np.inf) -> list[Reasons]:
+        places, missed = self._chosen.places, self.missed.where(self.missed.scores < below)
         order = np.argsort(places, kind="stable")
-        a, b = self.missed.first[:count], self.missed.second[:count]
+        a, b = missed.first[:count], missed.second[:count]
         # A distinct row that is paired with itself stands for two equal ones.
         ends = order[np.searchsorted(places[order], a)], order[np.searchsorted(places[order], b) + (a == b)]
         return self.explain(np.minimum(*ends).tolist(), np.maximum(*ends).tolist())

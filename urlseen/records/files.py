@@ -5,14 +5,22 @@ import dataclasses
 import decimal
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 import msgspec
 
 from urlseen.records import parquet, workbooks
-from urlseen.records.delimited import Dialect, decode, find_header, read_delimited, square
+from urlseen.records.delimited import (
+    Dialect,
+    Numbered,
+    decode,
+    find_header,
+    is_filled,
+    read_delimited,
+    square,
+)
 from urlseen.records.sheet import Sheet, cell_text, to_json
 from urlseen.records.text import as_string
 from urlseen_bloom.errors import InvalidInput
@@ -61,6 +69,10 @@ class TableFile:
     dialect: Dialect = dataclasses.field(default_factory=Dialect)
     # What the format's own writer needs for an exact copy: JSON texts, cell formats, or an Arrow table.
     original: Any = None
+    lines: Sequence[int] = ()  # where each row starts, from 1; none in a format without lines
+
+    def line(self, row: int) -> int | None:
+        return self.lines[row] if self.lines else None
 
 
 def format_of(path: Path, otherwise: str = "csv") -> str:
@@ -95,12 +107,30 @@ def _read_cells(format: str, content: bytes, reading: Reading) -> TableFile:
     else:
         delimiter = reading.delimiter or ("\t" if format == "tsv" and b"\t" in content else None)
         dialect, rows = read_delimited(content, reading.encoding, delimiter)
-    title, rows = find_header(rows, reading.header_line)
+    empty: list[int] = []
+    title, rows = find_header(_filled(rows, empty), reading.header_line)
     header, body, lines = square(rows, reading.pad_rows or format == "xlsx")
     if title:
         notes.append(f"Took line {lines[0]} for the header, under a title. --header-line names another.")
     original = [cell_formats.get(line, {}) for line in lines[1:]] if format == "xlsx" else None
-    return TableFile(format, Sheet(list(map(cell_text, header)), body), notes, dialect, original)
+    if empty := [line for line in empty if lines[0] < line < lines[-1]]:
+        notes.append(_on_empty(empty))
+    return TableFile(format, Sheet(list(map(cell_text, header)), body), notes, dialect, original, lines[1:])
+
+
+def _filled(rows: Iterator[Numbered], empty: list[int]) -> Iterator[Numbered]:
+    for line, cells in rows:
+        if any(map(is_filled, cells)):
+            yield line, cells
+        else:
+            empty.append(line)
+
+
+def _on_empty(lines: Sequence[int]) -> str:
+    return (
+        f"Skipped empty rows: {len(lines):,}, the first on line {lines[0]}. Row numbers leave them out, and "
+        "line numbers do not."
+    )
 
 
 def _read_json(format: str, content: bytes, encoding: str) -> TableFile:
@@ -124,7 +154,10 @@ def _read_json(format: str, content: bytes, encoding: str) -> TableFile:
             except InvalidInput as error:
                 raise InvalidInput(f"{place}: {error}") from None
             originals.append(original)
-    return TableFile(format, Sheet.from_dicts(records), original=originals)
+    lines = [line for line, (_, original) in enumerate(numbered, 1) if original and format == "jsonl"]
+    empty = sorted(set(range(1, max(lines, default=0))).difference(lines))
+    notes = [_on_empty(empty)] if empty else []
+    return TableFile(format, Sheet.from_dicts(records), notes, original=originals, lines=lines)
 
 
 def _json_items(text: str) -> list[msgspec.Raw]:

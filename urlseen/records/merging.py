@@ -1,5 +1,6 @@
 """Turns scored pairs into clusters, strongest first, without letting chains snowball."""
 
+import collections
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Self
@@ -65,14 +66,14 @@ def link_scores(rows: int, pairs: Pairs) -> Floats:
 
 def cluster(
     rows: int, pairs: Pairs, threshold: float, score: Callable[[Ints, Ints], Floats]
-) -> tuple[Ints, Floats]:
-    """Return each row's cluster, and by cluster the score of its weakest merge (1 if it has one row).
+) -> tuple[Ints, Pairs]:
+    """Return each row's cluster, and the scored pairs that reach the threshold.
 
     Candidates are near neighbours, so a chain's far ends were never compared. Each round therefore
     scores more pairs inside the groups so far, and clusters again.
     """
     pairs = pairs.where(pairs.scores >= threshold)
-    labels, weakest = components(rows, pairs.first, pairs.second), np.ones(rows, np.float32)
+    labels = components(rows, pairs.first, pairs.second)
     for round in range(_ROUNDS):
         first, second = _pairs_within(labels)
         unscored = ~np.isin(
@@ -83,10 +84,10 @@ def cluster(
         added = Pairs(first[unscored], second[unscored], score(first[unscored], second[unscored]))
         pairs = Pairs.joined([pairs, added])
         before = labels
-        labels, weakest = _merge(rows, pairs, threshold)
+        labels = _merge(rows, pairs, threshold)
         if labels.max() == before.max():
             break
-    return labels, weakest
+    return labels, pairs.where(pairs.scores >= threshold)
 
 
 def _pairs_within(labels: Ints) -> tuple[Ints, Ints]:
@@ -104,7 +105,7 @@ def _pairs_within(labels: Ints) -> tuple[Ints, Ints]:
     return unique_pairs(members[owners], members[start[owners] + (place[owners] + steps) % size])
 
 
-def _merge(rows: int, pairs: Pairs, threshold: float) -> tuple[Ints, Floats]:
+def _merge(rows: int, pairs: Pairs, threshold: float) -> Ints:
     """Join the two clusters whose scored cross pairs have the best mean, while that reaches the threshold."""
     between: dict[int, dict[int, tuple[float, int]]] = {}
     queue = []
@@ -122,7 +123,7 @@ def _merge(rows: int, pairs: Pairs, threshold: float) -> tuple[Ints, Floats]:
             continue  # one of the two has changed since this was queued
         if len(between[kept]) < len(between[gone]):
             kept, gone = gone, kept
-        merges.append((kept, gone, -negated))
+        merges.append((kept, gone))
         del between[kept][gone], between[gone][kept]
         for other, (total, count) in between[gone].items():
             known_total, known_count = between[kept].get(other, (0, 0))
@@ -133,11 +134,40 @@ def _merge(rows: int, pairs: Pairs, threshold: float) -> tuple[Ints, Floats]:
                 heapq.heappush(queue, (-total / count, kept, other))
         between[gone] = {}
 
-    kept_rows, gone_rows, scores = np.array(merges).reshape(-1, 3).T
-    labels = components(rows, kept_rows.astype(np.int64), gone_rows.astype(np.int64))
-    weakest = np.ones(rows, np.float32)
-    np.minimum.at(weakest, labels[kept_rows.astype(np.int64)], scores.astype(np.float32))
-    return labels, weakest
+    return components(rows, *np.array(merges, np.int64).reshape(-1, 2).T)
+
+
+class Joins(NamedTuple):
+    """The row through which each row joined its cluster, and their score. A root has itself, and 1."""
+
+    through: list[int]
+    scores: list[float]
+
+
+def joins(labels: Ints, roots: Iterable[int], places: Ints, pairs: Pairs) -> Joins:
+    """Grow each cluster from its root along the strongest pairs. `pairs` are of the rows' `places`."""
+    found = Joins(list(range(len(labels))), [1.0] * len(labels))
+    is_merged = np.bincount(labels)[labels] > 1
+    waiting: dict[tuple[int, int], list[int]] = collections.defaultdict(list)
+    for row, label, place in np.column_stack((np.arange(len(labels)), labels, places))[is_merged].tolist():
+        waiting[label, place].append(row)
+    neighbours = collections.defaultdict(list)
+    for a, b, score in pairs.tuples():
+        neighbours[a].append((-score, b))
+        neighbours[b].append((-score, a))
+    for root in filter(is_merged.__getitem__, roots):
+        label, queue = int(labels[root]), [(-1.0, int(places[root]), root)]
+        while queue:
+            negated, place, through = heapq.heappop(queue)
+            if rows := waiting.pop((label, place), None):
+                first = through if through in rows else rows[0]
+                for row in rows:
+                    found.through[row], found.scores[row] = (
+                        (through, -negated) if row == first else (first, 1)
+                    )
+                for negated, other in neighbours[place]:
+                    heapq.heappush(queue, (negated, other, first))
+    return found
 
 
 def representatives(sheet: Sheet, codes: Ints, labels: Ints) -> list[int]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from urlseen.api.matches import Record, Verdict
+from urlseen.api.matches import Record, Verdict, check_merge
 from urlseen.records.arrivals import Arrival, Experience, prepare, stored_ids, variants_id
 from urlseen.records.settings import Ranks, RecordSettings, check_threshold, read_ranks
 from urlseen.stores.index.base import Entry, Index, Transaction, check_id
@@ -32,18 +32,31 @@ class RecordIndex:
         return _settings(self._index.parameters())
 
     def configure(
-        self, *, threshold: float | None = None, ignore: Sequence[str] = (), rank: Ranks = ()
+        self,
+        *,
+        threshold: float | None = None,
+        ignore: Sequence[str] = (),
+        rank: Ranks = (),
+        merge: str | None = None,
+        distinct: Sequence[str] = (),
     ) -> RecordSettings:
-        """Fix the settings, before the first record. Raise Conflict if others are stored already."""
+        """Fix the settings, before the first record. Raise Conflict if others are stored already.
+
+        Only `merge` can be changed later.
+        """
         check_threshold(threshold)
-        given = {"threshold": threshold, "ignore": ignore, "rank": read_ranks(rank)}
+        check_merge("sure" if merge is None else merge)
+        given = {"threshold": threshold, "ignore": ignore, "rank": read_ranks(rank), "distinct": distinct}
         with self._index.writing() as transaction:
             stored = transaction.parameters or {}
             try:
                 settings = _settings({**stored, **{name: value for name, value in given.items() if value}})
             except msgspec.ValidationError as error:
-                raise InvalidInput(f"Give ignore and rank as lists of names: {error}.") from None
+                raise InvalidInput(f"Give ignore, rank and distinct as lists of names: {error}.") from None
             transaction.require(_parameters(settings))
+            if merge:
+                settings = msgspec.structs.replace(settings, merge=merge)
+                transaction.amend(_parameters(settings))
         return settings
 
     def seen(self, id: str, record: Mapping[str, Any]) -> Verdict:
@@ -90,15 +103,9 @@ def answers(index: Index, records: Iterable[Record], keep: bool) -> list[Verdict
     for batch in _prepared(records, settings):
         arrivals = [arrival for arrival in batch if isinstance(arrival, Arrival)]
         with index.writing() if keep else index.reading() as transaction:
+            settings = msgspec.structs.replace(settings, merge=_settings(transaction.parameters).merge)
             transaction.require(_parameters(settings))
-            transaction.prefetch(
-                (
-                    id
-                    for arrival in arrivals
-                    for id in (arrival.entry.id, variants_id(arrival.entry), arrival.receipt)
-                ),
-                (key for arrival in arrivals for key in arrival.entry.keys),
-            )
+            transaction.prefetch((id for x in arrivals for id in (x.id, variants_id(x), x.receipt)), ())
             experience = Experience(transaction, settings)
             found += [
                 _decide(transaction, experience, arrival, keep) if isinstance(arrival, Arrival) else arrival
@@ -113,7 +120,10 @@ def _settings(parameters: Mapping[str, Any] | None) -> RecordSettings:
 
 
 def _parameters(settings: RecordSettings) -> dict[str, Any]:
-    return {"version": VERSION, **msgspec.structs.asdict(settings)}
+    """`merge` and `distinct` are stored only where they are set."""
+    parameters = {"version": VERSION, **msgspec.structs.asdict(settings)}
+    unset: tuple[object, ...] = ("merge", "sure"), ("distinct", [])
+    return dict(item for item in parameters.items() if item not in unset)
 
 
 def _prepared(records: Iterable[Record], settings: RecordSettings) -> Iterator[list[Arrival | InvalidInput]]:
@@ -128,7 +138,7 @@ def _prepared(records: Iterable[Record], settings: RecordSettings) -> Iterator[l
             batch.append(error)
         else:
             batch.append(arrival)
-            keys += len(arrival.entry.keys)
+            keys += len(arrival.blob)  # about one for each character
         if len(batch) >= _TRANSACTION_RECORDS or keys >= _TRANSACTION_KEYS:
             yield batch
             batch, keys = [], 0
@@ -137,19 +147,19 @@ def _prepared(records: Iterable[Record], settings: RecordSettings) -> Iterator[l
 
 
 def _decide(transaction: Transaction, experience: Experience, arrival: Arrival, keep: bool) -> Verdict:
-    entry = arrival.entry
-    old = transaction.get(entry.id)
-    if old and old.blob == entry.blob:
+    old = transaction.get(arrival.id)
+    if old and arrival.repeats(old):
         # Others may have been dropped in its favour, so it stays whatever has come since.
         return _NEW
+    entry = experience.entry(arrival)
     # A retry or a second crawl must not make duplicates look commoner than they are.
-    match = experience.match(arrival, learn=keep and transaction.get(arrival.receipt) is None)
+    verdict = experience.judge(arrival, entry, learn=keep and transaction.get(arrival.receipt) is None)
     if keep:
         transaction.delete(variants_id(entry))
-    if keep and match:
+    if keep and verdict.match:
         transaction.delete(entry.id)
-        if match.similarity < 1:
+        if verdict.match.similarity < 1:
             transaction.put(Entry(arrival.receipt, b""))
     elif keep:
         transaction.put(entry)
-    return Verdict(True, match) if match else _NEW
+    return verdict

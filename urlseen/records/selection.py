@@ -1,5 +1,6 @@
 """Which columns are compared: those that the user names, less the ones that only number the rows."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -137,8 +138,13 @@ def find_columns(names: Sequence[str], wanted: Sequence[str], option: str) -> li
     return [name if name in names else spellings[name_key(str(name))] for name in wanted]
 
 
+@functools.lru_cache(maxsize=1024)
 def is_row_id_name(name: str) -> bool:
     return _ROW_ID_NAME.fullmatch(name_words(name)) is not None
+
+
+def is_link(name: str) -> bool:
+    return name_words(name).endswith((" url", " link"))
 
 
 def holds_row_ids(name: str, cells: Sequence[object]) -> bool:

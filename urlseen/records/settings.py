@@ -7,7 +7,6 @@ import msgspec
 from urlseen_bloom.errors import InvalidInput
 
 METHODS = ("default", "iwm", "rgm")
-MERGES = ("sure", "likely")
 MAX_COLUMNS = 2000
 # For one record of an index.
 MAX_FIELDS = 256
@@ -24,11 +23,6 @@ class RecordSettings(msgspec.Struct, frozen=True):
     rank: list[list[str]] = []
     merge: str = "sure"
     distinct: list[str] = []
-
-
-def check_merge(merge: object) -> None:
-    if merge not in MERGES:
-        raise InvalidInput(f"merge must be {' or '.join(map(repr, MERGES))}, not {merge!r}.")
 
 
 def check_threshold(threshold: object) -> None:

@@ -5,18 +5,20 @@ Only this rule lets a row be removed by default.
 """
 
 import collections
+import functools
+import itertools
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from rapidfuzz.distance import OSA
 
-from urlseen.records.columns import is_code, is_label
+from urlseen.records.columns import are_parts_of_one, is_code, is_label
 from urlseen.records.numbers import counts_something
 from urlseen.records.text import normalise, spaced
 
-# Whether a word is in one row only.
-IsRare = Callable[[str], bool]
+# How many rows have a word.
+Holders = Callable[[str], int]
 
 # What normalising drops and yet changes the meaning: -5, <5, .5, C++, A-, ★★★.
 _SIGNS = re.compile(
@@ -37,7 +39,10 @@ _DIGITS = re.compile(r"\d+")
 _SHORTEST_NUMBER_IN_GROUPS = 7
 # Around these, order is meaning: Leeds to York.
 _DIRECTIONS = frozenset({"to", "from", "into", "v", "vs", "versus", "x", "@", "at", "over", "per", "beats"})
+_MOST_CROSSED = 4
 _SHORTEST_CELL, _SHORTEST_WORD, _LONG_WORD = 4, 3, 5
+# A word that many rows have is now and then mistyped twice in the same way.
+_USES_FOR_A_SLIP, _MOST_EQUAL_SLIPS = 25, 3
 
 
 def wording(cell: str, column: str, month_first: bool = False) -> str:
@@ -55,18 +60,38 @@ def wording(cell: str, column: str, month_first: bool = False) -> str:
     return _PARTS.join((text, signs, units)).rstrip(_PARTS)
 
 
-def say_the_same(first: str, second: str, column: str, is_rare: IsRare) -> bool:
-    """Tell whether two wordings differ only in how they are written, or one is missing."""
-    if first == second or not first or not second:
-        return True
-    (a, a_signs, a_units), (b, b_signs, b_units) = _split(first), _split(second)
-    if a_signs != b_signs or not (a_units <= b_units or b_units <= a_units) or not _same_numbers(a, b):
-        return False
-    if a.replace(" ", "") == b.replace(" ", ""):
-        return True
-    if sorted(a.split()) == sorted(b.split()):
-        return _DIRECTIONS.isdisjoint(a.split())
-    return _is_slip(a, b, column, is_rare)
+class Rule:
+    """Compares rows of wordings."""
+
+    def __init__(self, columns: Sequence[str], holders: Holders) -> None:
+        self._columns, self._holders = columns, holders
+        self.agree = functools.lru_cache(1 << 18)(self._agree)
+
+    def obstacles(self, first: Sequence[str], second: Sequence[str]) -> list[int]:
+        """Return the columns that keep two rows from being sure copies."""
+        cells = enumerate(zip(first, second, strict=True))
+        against = [column for column, (a, b) in cells if a != b and not self.agree(a, b, column)]
+        for x, y in itertools.combinations(against if len(against) <= _MOST_CROSSED else (), 2):
+            if (
+                are_parts_of_one(self._columns[x], self._columns[y])
+                and self.agree(first[x], second[y], x)
+                and self.agree(first[y], second[x], y)
+            ):
+                against = [column for column in against if column not in (x, y)]
+        return against
+
+    def _agree(self, first: str, second: str, column: int) -> bool:
+        """Tell whether two cells differ only in how they are written, or one is missing."""
+        if first == second or not first or not second:
+            return True
+        (a, a_signs, a_units), (b, b_signs, b_units) = _split(first), _split(second)
+        if a_signs != b_signs or not (a_units <= b_units or b_units <= a_units) or not _same_numbers(a, b):
+            return False
+        if a.replace(" ", "") == b.replace(" ", ""):
+            return True
+        if sorted(a.split()) == sorted(b.split()):
+            return _DIRECTIONS.isdisjoint(a.split())
+        return _is_slip(a, b, self._columns[column], self._holders)
 
 
 def _split(wording: str) -> tuple[str, str, set[str]]:
@@ -80,11 +105,13 @@ def _same_numbers(a: str, b: str) -> bool:
     if ours == theirs:
         return True
     digits = "".join(ours)
-    return len(ours) != len(theirs) and len(digits) >= _SHORTEST_NUMBER_IN_GROUPS and digits == "".join(theirs)
+    return (
+        len(ours) != len(theirs) and len(digits) >= _SHORTEST_NUMBER_IN_GROUPS and digits == "".join(theirs)
+    )
 
 
-def _is_slip(a: str, b: str, column: str, is_rare: IsRare) -> bool:
-    """Tell whether one or two wrong letters made a spelling that no other row has."""
+def _is_slip(a: str, b: str, column: str, holders: Holders) -> bool:
+    """Tell whether one or two wrong letters made a spelling that hardly another row has."""
     edits = OSA.distance(a.replace(" ", ""), b.replace(" ", ""), score_cutoff=2)
     if edits > 2 or max(len(a), len(b)) < _SHORTEST_CELL:
         return False
@@ -100,4 +127,5 @@ def _is_slip(a: str, b: str, column: str, is_rare: IsRare) -> bool:
     # Two letters make many a real word: June and July, male and female, north and south.
     if edits == 2 and (len(long) < _LONG_WORD or short[0] != long[0]):
         return False
-    return any(all(map(is_rare, words)) for words in sides)
+    rarer, commoner = sorted(max(map(holders, words)) for words in sides)
+    return rarer <= 1 or rarer <= min(commoner // _USES_FOR_A_SLIP, _MOST_EQUAL_SLIPS)

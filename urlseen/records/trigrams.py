@@ -1,6 +1,7 @@
 """A row as the set of its hashed character trigrams, from whichever column, and the TF-IDF cosine."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -11,11 +12,15 @@ from urlseen.records.text import spaced
 HASH_BITS = 22
 _ROWS_AT_ONCE = 32768
 # A long description would drown the rest of its row.
-_LONGEST = 150
+LONGEST_CELL = 150
 # Imagined rows that share nothing. Without them, whatever two rows of a tiny table share would seem common.
 PRIOR_ROWS = 100
+# For a few rows, plain arrays of this many flags are quicker than sparse ones.
+_MOST_DENSE = 1 << 21
 _CELL_END = "\n"
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+Sets = Any  # a row of flags for each set, sparse or not
 
 
 def hash_trigrams(texts: Sequence[str]) -> csr_array:
@@ -56,44 +61,61 @@ def sets_of_rows(table: Table, of_values: csr_array) -> csr_array:
     return union
 
 
+def _numbered(hashes: Ints) -> tuple[Ints, Ints]:
+    """Return the distinct hashes, and each one's place among them. A table of all pays only for many."""
+    if len(hashes) < _ROWS_AT_ONCE:
+        distinct, places = np.unique(hashes, return_inverse=True)
+        return distinct, places.astype(np.int32)
+    distinct, place_of_hash = np.unique(hashes), np.empty(1 << HASH_BITS, np.int32)
+    place_of_hash[distinct] = np.arange(len(distinct))
+    return distinct, place_of_hash[hashes]
+
+
 class Trigrams:
     """The trigrams of a table's values and rows. A rare one holds more surprise than a common one."""
 
-    def __init__(self, table: Table, rows: int, count: Callable[[Ints], Ints] | None = None) -> None:
-        """Where the table is a few of all `rows`, `count` says how many besides its first hold each hash."""
-        texts = [text[:_LONGEST] for text in table.values]
+    def __init__(
+        self, table: Table, rows: int, count: Callable[[Ints, csr_array], Ints] | None = None
+    ) -> None:
+        """Where the table is a few of all `rows`, `count` says how many besides its first hold each hash.
+
+        It is also told which of them each value has.
+        """
+        texts = [text[:LONGEST_CELL] for text in table.values]
         parts = [
             hash_trigrams(texts[start : start + _ROWS_AT_ONCE])
             for start in range(0, len(texts), _ROWS_AT_ONCE)
         ]
-        hashed = vstack(parts, format="csr")
-        hashes = np.unique(hashed.indices)
-        member_of_hash = np.empty(1 << HASH_BITS, np.int32)
-        member_of_hash[hashes] = np.arange(len(hashes))
-        members = member_of_hash[hashed.indices]
-        self._of_values = csr_array((hashed.data, members, hashed.indptr), (len(texts), len(hashes)))
-        self.of_rows = sets_of_rows(table, self._of_values)
-        self.frequency = count(hashes) + frequencies(self.of_rows[:1]) if count else frequencies(self.of_rows)
+        hashed = vstack(parts, format="csr") if len(parts) > 1 else parts[0]
+        hashes, members = _numbered(hashed.indices)
+        of_values = csr_array((hashed.data, members, hashed.indptr), (len(texts), len(hashes)))
+        self._of_values: Sets = of_values
+        if count and table.codes.size * len(hashes) <= _MOST_DENSE:
+            self._of_values = of_values.toarray().astype(np.bool_)
+            self.of_rows: Sets = self._of_values[table.codes].any(axis=1)
+        else:
+            self.of_rows = sets_of_rows(table, of_values)
+        self.frequency = (
+            count(hashes, of_values) + self.of_rows[[0]].sum(axis=0) if count else frequencies(self.of_rows)
+        )
         self._surprise = np.log((rows + PRIOR_ROWS) / np.clip(self.frequency, 1, rows)).astype(np.float32)
         self.mass: Floats = self._of_values @ self._surprise
         self._lengths = np.maximum(np.sqrt(self.of_rows @ self._surprise**2), np.float32(1e-9))
 
     def shared(self, a: Ints, b: Ints) -> Floats:
         """Return the surprise that pairs of values share."""
-        shared: Floats = self._of_values[a].multiply(self._of_values[b]) @ self._surprise
+        shared: Floats = (self._of_values[a] * self._of_values[b]) @ self._surprise
         return shared
 
-    def in_both(self, first: Ints, second: Ints) -> csr_array:
-        return self.of_rows[first].multiply(self.of_rows[second]).tocsr()
+    def in_both(self, first: Ints, second: Ints) -> Sets:
+        return self.of_rows[first] * self.of_rows[second]
 
-    def surprise_of(self, sets: csr_array) -> Floats:
+    def surprise_of(self, sets: Sets) -> Floats:
         surprise: Floats = sets @ self._surprise
         return surprise
 
-    def are_within(self, values: Ints, sets: csr_array, places: Ints) -> Flags:
-        within: Flags = (
-            self._of_values[values].multiply(sets[places]) @ self._surprise >= 0.8 * self.mass[values]
-        )
+    def are_within(self, values: Ints, sets: Sets, places: Ints) -> Flags:
+        within: Flags = (self._of_values[values] * sets[places]) @ self._surprise >= 0.8 * self.mass[values]
         return within
 
     def cosines(self, first: Ints, second: Ints) -> Floats:
@@ -102,7 +124,7 @@ class Trigrams:
         parts = zip(np.array_split(first, count), np.array_split(second, count), strict=True)
         return np.concatenate([self.cosine(a, b, self.in_both(a, b)) for a, b in parts])
 
-    def cosine(self, first: Ints, second: Ints, in_both: csr_array) -> Floats:
+    def cosine(self, first: Ints, second: Ints, in_both: Sets) -> Floats:
         """Return the TF-IDF cosine of whole rows."""
         cosines: Floats = in_both @ self._surprise**2 / (self._lengths[first] * self._lengths[second])
         return cosines

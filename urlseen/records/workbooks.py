@@ -48,8 +48,8 @@ def read(content: bytes, sheet: str | None) -> tuple[Iterator[Numbered], dict[in
                 ]
                 while values and not is_filled(values[-1]):
                     values.pop()
+                rows.append((line, values))
                 if values:
-                    rows.append((line, values))
                     formats[line] = {
                         place: cell.number_format
                         for place, cell in enumerate(cells)

@@ -15,7 +15,7 @@ from scrapy.utils.asyncio import is_asyncio_available
 from twisted.internet.threads import deferToThread
 
 from urlseen.api.client import Client
-from urlseen.api.matches import Match, Verdict
+from urlseen.api.matches import Match, Verdict, check_merge
 from urlseen.scrapy.command import is_trial
 from urlseen.scrapy.filters import CrawlFilter, CrawlFilters, logger, note_outage, stop_crawl
 from urlseen.scrapy.identity import Identity
@@ -44,7 +44,7 @@ class _Comparer:
         run_in_thread: Any = asyncio.to_thread if is_asyncio_available() else deferToThread
         while True:
             try:
-                match: Match | None = (await run_in_thread(lambda: ask(filter.open()))).match
+                verdict: Verdict = await run_in_thread(lambda: ask(filter.open()))
             except Unavailable as error:
                 if not self._crawler.engine.running:
                     return None
@@ -56,8 +56,10 @@ class _Comparer:
             except UrlseenError as error:
                 stop_crawl(self._crawler, error)
                 return None
-            self._crawler.stats.inc_value(f"urlseen/{kind}/{'seen' if match else 'new'}")
-            return match
+            self._crawler.stats.inc_value(f"urlseen/{kind}/{'seen' if verdict else 'new'}")
+            if verdict.likely:
+                self._crawler.stats.inc_value(f"urlseen/{kind}/likely")
+            return verdict.match
 
     def _pass_uncompared(self, kind: str, cause: str) -> None:
         counter = f"urlseen/{kind}/uncompared"
@@ -125,6 +127,9 @@ class DuplicateRecords(_Comparer):
         super().__init__(crawler)
         self._id_fields = crawler.settings.getlist("URLSEEN_RECORD_ID", ["url"])
         self._fields = crawler.settings.getlist("URLSEEN_RECORD_FIELDS")
+        self._distinct = crawler.settings.getlist("URLSEEN_RECORD_DISTINCT")
+        self._unsent = {"merge": crawler.settings.get("URLSEEN_RECORD_MERGE"), "distinct": self._distinct}
+        check_merge(self._unsent["merge"] or "sure")
 
     async def process_item(self, item: Any) -> Any:
         fields = ItemAdapter(item).asdict()
@@ -135,8 +140,15 @@ class DuplicateRecords(_Comparer):
             return item
         id = " ".join(map(str, id_parts))
         record = {name: value for name, value in fields.items() if name in self._fields or not self._fields}
+        record |= {name: ItemAdapter(item).get(name) for name in self._distinct}
         if match := await self._match(
-            "records", self._filters.run, lambda client: client.records.seen(id, record)
+            "records", self._filters.run, lambda client: self._ask(client, id, record)
         ):
             raise DropItem(f"A duplicate of {match.id} (similarity {match.similarity:.2f})", log_level="INFO")
         return item
+
+    def _ask(self, client: Client, id: str, record: dict[str, Any]) -> Verdict:
+        if any(self._unsent.values()):
+            client.records.configure(**self._unsent)
+            self._unsent = {}
+        return client.records.seen(id, record)

@@ -14,6 +14,7 @@ from urlseen.api.messages import ItemError, message_of
 class Verdicts(msgspec.Struct):
     seen: bool | msgspec.UnsetType = msgspec.UNSET
     match: Match | msgspec.UnsetType | None = msgspec.UNSET
+    likely: Match | msgspec.UnsetType = msgspec.UNSET
     results: list[Verdict | None] | msgspec.UnsetType = msgspec.UNSET
     errors: list[ItemError] | msgspec.UnsetType = msgspec.UNSET
 
@@ -31,7 +32,7 @@ def as_verdicts(answers: Sequence[Verdict | InvalidInput], alone: bool) -> Verdi
     if alone:
         if isinstance(answers[0], InvalidInput):
             raise answers[0]
-        return Verdicts(answers[0].seen, answers[0].match)
+        return Verdicts(answers[0].seen, answers[0].match, answers[0].likely or msgspec.UNSET)
     errors = [
         ItemError(index, answer.code, message_of(answer))
         for index, answer in enumerate(answers)

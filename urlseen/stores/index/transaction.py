@@ -142,6 +142,11 @@ class Transaction:
                     "leave that setting out, or use another filter."
                 )
 
+    def amend(self, parameters: Parameters) -> None:
+        """Replace the parameters, for a change on which no key or blob depends."""
+        self._state.parameters = dict(parameters)
+        self._save_state()
+
     def prefetch(self, ids: Iterable[str], keys: Iterable[int]) -> None:
         """Read in two calls what a batch is about to ask for one by one."""
         self._load("ids", [id.encode() for id in ids])

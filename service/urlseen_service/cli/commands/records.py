@@ -85,7 +85,28 @@ def records() -> None:
     help="Write the row that each cluster agrees with, unchanged. The ending names the format.",
 )
 @click.option(
-    "--clusters", type=_OUTPUT, help="Write a CSV file of row,cluster for every row, counted from 0."
+    "--clusters",
+    type=_OUTPUT,
+    help="Write a CSV file of row,cluster,line,likely_cluster,sure_cluster. Rows are counted from 0.",
+)
+@click.option(
+    "--from-clusters",
+    type=_INPUT,
+    help="Compare nothing: write --output from this clusters file, which you may have corrected.",
+)
+@click.option(
+    "--merge",
+    type=click.Choice(["sure", "likely"], case_sensitive=False),
+    default="sure",
+    show_default=True,
+    help="With likely, also remove rows that are much alike but differ in a number or a word.",
+)
+@click.option(
+    "--distinct",
+    metavar="A,B",
+    multiple=True,
+    callback=_names,
+    help="Rows that differ in one of these columns are never the same.",
 )
 @click.option(
     "--method",
@@ -95,13 +116,18 @@ def records() -> None:
 )
 @_shared_options
 def dedupe_command(
-    file: Path, output: Path | None, clusters: Path | None, report: Path | None, **options: Any
+    file: Path,
+    output: Path | None,
+    clusters: Path | None,
+    from_clusters: Path | None,
+    report: Path | None,
+    **options: Any,
 ) -> None:
     """Find the rows that describe the same thing, however they are spelt. It needs no labels or settings.
 
     FILE is CSV or TSV with a header, JSON Lines, JSON, Parquet or xlsx, told by its ending. It is never
-    changed. Empty rows are skipped and not counted. Where the table cannot tell whether two rows are
-    one thing, they stay apart.
+    changed. Empty rows are skipped and not counted. Only sure copies are removed: likely ones are
+    counted, and listed by --report.
 
     \b
     Example:
@@ -111,22 +137,39 @@ def dedupe_command(
     from urlseen.records import batch, files, outputs
     from urlseen.records.report import write_clusters_report
 
-    outputs.check_outputs([output, clusters, report], [file])
+    outputs.check_outputs([output, clusters, report], [file, from_clusters or file])
     reading = files.Reading.take_from(options)
+    if from_clusters:
+        if not output or clusters or report:
+            raise click.UsageError("--from-clusters needs --output, and writes no --clusters or --report.")
+        table = files.read_table(file, reading)
+        keep = outputs.rows_to_keep(from_clusters, table)
+        files.write_rows(output, table, keep)
+        _tell(
+            table.notes, f"{_counted(len(table.sheet.rows), len(keep))}, as {from_clusters} says.", wrote=True
+        )
+        return
     with _progress() as progress:
         progress("reading", 0)
         table = files.read_table(file, reading)
-        found, evidence = batch.explained_clusters(table.sheet, **options, progress=progress)
+        run = batch.explained_clusters(table.sheet, **options, progress=progress)
+        found = run.found
         progress("writing", 0)
         if clusters:
-            outputs.write_clusters(clusters, found)
+            outputs.write_clusters(clusters, table, found)
         if report:
-            write_clusters_report(report, file.name, table.sheet, found, evidence)
+            write_clusters_report(report, file.name, table.sheet, run)
         if output:
             files.write_rows(output, table, found.keep)
-    rows, kept = len(found.labels), len(found.keep)
-    summary = f"{rows:,} rows: {kept:,} kept, {rows - kept:,} duplicates, at threshold {found.threshold:g}."
+    summary = f"{_counted(len(found.labels), len(found.keep))}, at threshold {found.threshold:g}."
+    if likely := len(set(found.sure)) - len(set(found.likely)):
+        fate = "Likely duplicates that were kept" if options["merge"] == "sure" else "Of those, only likely"
+        summary += f" {fate}: {likely:,}."
     _tell([*table.notes, *found.notes], summary, wrote=any((output, clusters, report)))
+
+
+def _counted(rows: int, kept: int) -> str:
+    return f"{rows:,} rows: {kept:,} kept, {rows - kept:,} duplicates"
 
 
 @records.command("link")
@@ -135,7 +178,7 @@ def dedupe_command(
 @click.option(
     "--output",
     type=_OUTPUT,
-    help="Write left_row,right_row,score (rows counted from 0) and both rows' cells for each link. The "
+    help="Write left_row,right_row,score (rows counted from 0), both rows' cells and their lines. The "
     "ending names the format.",
 )
 @click.option("--many", is_flag=True, help="Link a row with all that match it, not only with the best.")
@@ -173,7 +216,7 @@ def link_command(
         if report:
             write_links_report(report, f"{left.name} and {right.name}", a.sheet, paired, found, evidence)
         if output:
-            outputs.write_links(output, a.sheet, b.sheet, found)
+            outputs.write_links(output, a, b, found)
     summary = (
         f"{len(a.sheet.rows):,} and {len(b.sheet.rows):,} rows: {len(found.pairs):,} links, "
         f"at threshold {found.threshold:g}."

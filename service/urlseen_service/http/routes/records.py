@@ -1,6 +1,6 @@
 """Duplicate records. `urlseen.records` loads NumPy and SciPy, and so only on first use."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -26,6 +26,8 @@ class RecordSettings(msgspec.Struct, forbid_unknown_fields=True):
     threshold: float | None = None
     ignore: list[str] = []
     rank: list[list[str]] = []
+    merge: Literal["sure", "likely"] | None = None
+    distinct: list[str] = []
 
 
 @routes.add("POST", "/records/seen")
@@ -55,7 +57,7 @@ async def settings(call: Call) -> RecordSettings:
 
 @routes.add("PUT", "/records/settings")
 async def configure(call: Call, body: RecordSettings) -> RecordSettings:
-    """Fix the settings, before the first record. Ones that contradict the stored settings are refused."""
+    """Fix the settings, before the first record. Only `merge` can be changed afterwards."""
     given = msgspec.structs.asdict(body)
     stored = await call.run_heavy(lambda engine: _live(engine).records.configure(**given))
     return RecordSettings(**msgspec.structs.asdict(stored))
