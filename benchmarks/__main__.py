@@ -49,6 +49,8 @@ PARTS = {
     "pages.latency": "pages_latency.main",
     "corpus.datatrove": "corpus.dedupe.beside_datatrove",
     "corpus.scale": "corpus.dedupe.scale",
+    "records.distinct": "records.distinct.distinct_rows",
+    "records.sure": "records.distinct.sure_duplicates",
     "records.f1": "records.accuracy.whole_tables",
     "records.online": "records.accuracy.one_at_a_time",
     "records.few": "records.accuracy.few_duplicates",

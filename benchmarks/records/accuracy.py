@@ -29,13 +29,14 @@ FITTED = dict.fromkeys(TUNED_ON, "yes") | dict.fromkeys(NOT_FITTED, "no") | {"ab
 
 
 def judged(table: Labelled, **options) -> Quality:
-    return quality(dedupe(table.dicts(), **options).labels, table.truth)
+    return quality(dedupe(table.dicts(), **options).likely, table.truth)
 
 
-def online_clusters(table: Labelled) -> list[Hashable]:
+def online_clusters(table: Labelled, merge: str = "sure") -> list[Hashable]:
     records = [Record(str(number), row) for number, row in enumerate(table.dicts())]
     with Filter() as seen:
-        verdicts = zip(records, seen.records.seen_many(records), strict=True)
+        seen.records.configure(merge=merge)
+        verdicts = [(record, seen.records.seen(record.id, record.record)) for record in records]
         return [verdict.match.id if verdict.seen else record.id for record, verdict in verdicts]
 
 
@@ -70,7 +71,7 @@ def one_at_a_time() -> None:
     rows = []
     for name in FITTED:
         table = some_clusters(labelled(name), ONLINE_ROWS)
-        found = quality(online_clusters(table), table.truth)
+        found = quality(online_clusters(table, "likely"), table.truth)
         behind = f"{found.f1 - judged(table).f1:+.3f}"
         rows.append([name, *_figures(found.precision, found.recall, found.f1), behind])
     publish("records-online", ["table", "precision", "recall", "F1", "F1 less the whole table's"], rows)
@@ -80,7 +81,9 @@ def few_duplicates() -> None:
     rows = []
     for name in FITTED:
         clean = [thin(labelled(name), 0, seed) for seed in SEEDS]
-        removed = statistics.mean(1 - len(dedupe(x.dicts()).keep) / len(x.rows) for x in clean)
+        removed = statistics.mean(
+            1 - len(dedupe(x.dicts(), merge="likely").keep) / len(x.rows) for x in clean
+        )
         pairs = Quality(*np.sum([judged(thin(labelled(name), 0.01, seed)) for seed in SEEDS], axis=0))
         rows.append([name, f"{removed:.2%}", f"{pairs.precision:.2f}", f"{pairs.recall:.2f}"])
     header = ["table", "no duplicates: rows removed", "1% duplicates: precision", "recall"]
@@ -113,7 +116,11 @@ def held_out() -> None:
     rows = []
     for kind in unseen.KINDS:
         table = unseen.generate(kind, ONLINE_ROWS, 0.2, seed=1)
-        others = judged(table), quality(online_clusters(table), table.truth), *_link_quality(in_two(table, 0))
+        others = (
+            judged(table),
+            quality(online_clusters(table, "likely"), table.truth),
+            *_link_quality(in_two(table, 0)),
+        )
         rows.append([kind, *_at_two_shares(unseen.generate, kind), *_figures(*(each.f1 for each in others))])
     header = [
         "5,000 rows",

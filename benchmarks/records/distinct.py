@@ -4,6 +4,7 @@ import csv
 import random
 import statistics
 import string
+import time
 from collections.abc import Hashable, Sequence
 
 from benchmarks.harness import data_folder, publish
@@ -73,18 +74,29 @@ def distinct_rows() -> None:
     rows, figures = [], []
     for name, table in distinct_tables().items():
         whole = dedupe(table.dicts())
-        lost = [removed(x, table.truth)[0] for x in (whole.labels, online_clusters(table), whole.likely)]
+        started = time.perf_counter()
+        online = online_clusters(table)
+        milliseconds = 1000 * (time.perf_counter() - started) / len(online)
+        lost = [removed(x, table.truth)[0] for x in (whole.labels, online, whole.likely)]
         planted = [with_copies(table, seed) for seed in SEEDS]
         found = [
             statistics.mean(removed(clusters(copy), copy.truth)[1] for copy in planted)
             for clusters in (lambda copy: dedupe(copy.dicts()).labels, online_clusters)
         ]
         figures.append([*lost, *found])
-        rows.append([name, f"{len(table.rows):,}", *_percent(*lost, places=2), *_percent(*found)])
+        rows.append(
+            [
+                name,
+                f"{len(table.rows):,}",
+                *_percent(*lost, places=2),
+                *_percent(*found),
+                f"{milliseconds:.1f}",
+            ]
+        )
     means = list(map(statistics.mean, zip(*figures, strict=True)))
-    rows.append(["mean", "", *_percent(*means[:3], places=2), *_percent(*means[3:])])
+    rows.append(["mean", "", *_percent(*means[:3], places=2), *_percent(*means[3:]), ""])
     header = ["table", "rows", "wrongly removed", "one at a time", "with likely ones"]
-    publish("records-distinct", [*header, "planted copies found", "one at a time"], rows)
+    publish("records-distinct", [*header, "planted copies found", "one at a time", "ms a record"], rows)
 
 
 def sure_duplicates() -> None:

@@ -23,7 +23,7 @@ RANK = ["surname", "first_name", "phone", "email", "address", "born", "city"]
 def beside_splink() -> None:
     table, found = generate("people", 100_000, DUPLICATES), {}
     methods = {
-        "urlseen": lambda: dedupe(table.dicts()).labels,
+        "urlseen": lambda: dedupe(table.dicts()).likely,
         "splink": lambda: splink_clusters(table, "people"),
     }
     contenders = {

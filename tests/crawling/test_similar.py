@@ -77,3 +77,19 @@ def test_scrapy_drops_duplicate_items_but_not_one_that_it_meets_again(start_scra
     crawl = start_scrapy(site, "shops", ITEM_PIPELINES=pipelines, CONCURRENT_ITEMS=1).wait()
     assert [item.get("url") for item in crawl.items] == ["a", "b", None, "a"]
     assert "URLSEEN_RECORD_ID" in crawl.log
+
+
+@pytest.mark.parametrize(
+    ("settings", "kept"),
+    [
+        ({}, ["a", "b"]),
+        ({"URLSEEN_RECORD_MERGE": "likely"}, ["a"]),
+        ({"URLSEEN_RECORD_MERGE": "likely", "URLSEEN_RECORD_DISTINCT": "url"}, ["a", "b"]),
+    ],
+)
+def test_scrapy_drops_a_likely_duplicate_only_on_request(start_scrapy, host, settings, kept):
+    shops = [BAKERY | {"url": "a"}, BAKERY | {"url": "b", "name": BAKERY["name"] + " Ltd"}]
+    site = host({"/": Answer(body=json.dumps(shops), headers=[("Content-Type", "application/json")])})
+    pipelines = {"urlseen.scrapy.DuplicateRecords": 300}
+    crawl = start_scrapy(site, "shops", ITEM_PIPELINES=pipelines, CONCURRENT_ITEMS=1, **settings).wait()
+    assert [item["url"] for item in crawl.items] == kept

@@ -2,22 +2,30 @@
 
 import csv
 import io
+import itertools
 import json
+import random
 from pathlib import Path
 
 import openpyxl
 import pyarrow
 import pyarrow.parquet
 
+from benchmarks.records.tables import generate
+
 HEADER = ["name", "address", "postcode", "phone", "opened"]
 SHOPS = [
     ["Blue Heron Café", "12 Harbour Street", "01234", "555-201-3344", "2019-03-25"],
     ["Okafor Hardware", "301 Mill Road", "20500", "555-873-1200", "2004-11-02"],
-    ["Blue Heron Cafe", "12 Harbour St", "01234", "555-201-3344", ""],
+    ["Blue Heron Cafe", "12 Harbuor Street", "01234", "555-201-3344", ""],
     ["Lindqvist Books", "7 Station Square", "73301", "555-440-9821", "1998-07-14"],
-    ["Hardware, Okafor", "301 Mill Rd", "20500", "(555) 873 1200", "2004-11-02"],
+    ["Hardware, Okafor", "301 Mill Road.", "20500", "(555) 873 1200", "2004-11-02"],
     ["The Copper Kettle", "88 Orchard Lane", "94105", "555-662-0057", "2021-01-30"],
     ["Marsh End Pharmacy", "45 Quarry Way", "60614", "555-319-7765", "2012-05-09"],
+]
+# The same, with copies that are only likely.
+ABBREVIATED = [
+    [cell.replace("Harbuor Street", "Harbour St").replace("Road.", "Rd") for cell in row] for row in SHOPS
 ]
 LABELS = [0, 1, 0, 2, 1, 3, 4]
 KEPT = [0, 3, 4, 5, 6]
@@ -71,6 +79,14 @@ def load(name):
 
 def clusters(name="clusters.csv"):
     header, *rows = load(name)
-    assert header == ["row", "cluster"]
-    assert [int(row) for row, _ in rows] == list(range(len(rows)))
-    return [int(cluster) for _, cluster in rows]
+    assert header == ["row", "cluster", "line", "likely_cluster", "sure_cluster"]
+    assert [int(row[0]) for row in rows] == list(range(len(rows)))
+    return [int(row[1]) for row in rows]
+
+
+def variants():
+    chance = random.Random(1)
+    for product in generate("company_names", 12, 0).rows:
+        about = " ".join("".join(chance.choices("aeioubdklmnrst", k=6)) for _ in range(25))
+        for size, colour in itertools.product(["XS", "S", "M", "L", "XL"], ["Black", "Blue", "Gray"]):
+            yield {"name": product[0], "size": size, "colour": colour, "price": 40, "about": about}

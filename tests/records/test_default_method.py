@@ -10,7 +10,7 @@ import pandas
 import pytest
 
 from benchmarks.records.tables import KINDS, generate, quality
-from tests.records.tables import HEADER, KEPT, LABELS, SHOPS, dicts
+from tests.records.tables import ABBREVIATED, HEADER, KEPT, LABELS, SHOPS, dicts
 from urlseen import InvalidInput
 from urlseen.records import dedupe, link
 
@@ -18,20 +18,20 @@ from urlseen.records import dedupe, link
 @pytest.mark.parametrize("kind", KINDS)
 def test_duplicates_are_found_with_no_settings(kind):
     table = generate(kind, 1500, 0.3, seed=7)
-    found = quality(dedupe(table.dicts()).labels, table.truth)
+    found = quality(dedupe(table.dicts()).likely, table.truth)
     assert found.precision >= 0.97
     assert found.recall >= (0.6 if kind == "company_names" else 0.93)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_table_with_no_duplicates_keeps_its_rows(kind):
-    assert len(dedupe(generate(kind, 2000, 0, seed=7).dicts()).keep) >= 1995
+    assert len(dedupe(generate(kind, 2000, 0, seed=7).dicts(), merge="likely").keep) >= 1995
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_rare_duplicates_are_not_drowned_in_false_merges(kind):
     table = generate(kind, 4000, 0.01, seed=7)
-    found = quality(dedupe(table.dicts()).labels, table.truth)
+    found = quality(dedupe(table.dicts()).likely, table.truth)
     assert found.right and found.precision >= 0.9
 
 
@@ -82,7 +82,7 @@ def test_dicts_and_data_frames_give_the_same():
 def test_columns_are_chosen_ignored_and_ranked_in_any_letter_case():
     assert list(dedupe(dicts(), columns=["Phone", " name"]).weights) == ["phone", "name"]
     assert list(dedupe(dicts(), ignore=["OPENED", "postcode"]).weights) == ["name", "address", "phone"]
-    weights = dedupe(dicts(), rank=["postcode", "name"]).weights
+    weights = dedupe(dicts(ABBREVIATED), rank=["postcode", "name"]).weights
     assert max(weights, key=weights.get) == "postcode"
 
 
@@ -152,4 +152,4 @@ def test_copies_are_linked_as_often_as_both_tables_have_them():
 
 def test_a_slope_of_look_alikes_with_no_valley_is_not_merged():
     table = generate("company_names", 5000, 0.2, seed=3)
-    assert quality(dedupe(table.dicts()).labels, table.truth).precision >= 0.9
+    assert quality(dedupe(table.dicts()).likely, table.truth).precision >= 0.9

@@ -10,7 +10,18 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from tests.records.tables import FORMATS, HEADER, KEPT, LABELS, SHOPS, clusters, delimited, load, save
+from tests.records.tables import (
+    ABBREVIATED,
+    FORMATS,
+    HEADER,
+    KEPT,
+    LABELS,
+    SHOPS,
+    clusters,
+    delimited,
+    load,
+    save,
+)
 from tests.support.processes import run
 
 PLAIN = delimited([HEADER, *SHOPS])
@@ -172,12 +183,12 @@ def test_links_are_written_side_by_side_and_formulas_stay_text(command):
     header, *links = load("links.csv")
     assert header[:4] == ["left_row", "right_row", "score", "left_name"]
     assert [link[:2] for link in links] == [["0", "2"], ["1", "1"]]
-    assert links[0][3:] == [*SHOPS[0], "'=cmd()", *SHOPS[2]]
+    assert links[0][3:] == [*SHOPS[0], "'=cmd()", *SHOPS[2], "2", "4"]
 
 
 def test_the_real_command_with_every_choice(tmp_path):
-    save(tmp_path / "in.csv", [[n, *row] for n, row in enumerate(SHOPS)], ["id", *HEADER])
-    flags = "--method iwm --threshold 0.7 --ignore opened --rank phone,name --rank name --clusters c.csv"
+    save(tmp_path / "in.csv", [[n, *row] for n, row in enumerate(ABBREVIATED)], ["id", *HEADER])
+    flags = "--merge likely --method iwm --threshold 0.7 --ignore opened --rank phone,name --rank name --clusters c.csv"
     result = run("records", "dedupe", "in.csv", *flags.split(), cwd=tmp_path)
     assert "'id': it holds row ids" in result.stderr and "threshold 0.7" in result.stderr
     # As published, it does not see through the swapped words of "Hardware, Okafor".

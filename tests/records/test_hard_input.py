@@ -12,19 +12,20 @@ METHODS = ["default", "iwm", "rgm"]
 
 
 def merged_in_a_table(a, b):
-    labels = dedupe([a, b]).labels
+    labels = dedupe([a, b]).likely
     return labels[0] == labels[1]
 
 
 def merged_among_duplicates(a, b):
     """Where duplicates are common, the model is at its readiest to merge."""
     others = generate("shops", 300, 0.6).rows
-    labels = dedupe([a, b, *(dict(zip(a, row, strict=False)) for row in others)]).labels
+    labels = dedupe([a, b, *(dict(zip(a, row, strict=False)) for row in others)]).likely
     return labels[0] == labels[1]
 
 
 def merged_online(a, b):
     with Filter(capacity=1) as filter:
+        filter.records.configure(merge="likely")
         filter.records.seen("a", a)
         return filter.records.seen("b", b).seen
 
@@ -101,7 +102,7 @@ def test_chinese_names_and_addresses():
         ["王芳", "北京市海淀区中关村大街27号", "13655509876"],
         ["李娜", "广州市天河区体育西路8号", "13722204455"],
     ]
-    assert dedupe(dicts(rows, ["姓名", "地址", "电话"])).labels == [0, 1, 0, 2, 3]
+    assert dedupe(dicts(rows, ["姓名", "地址", "电话"])).likely == [0, 1, 0, 2, 3]
 
 
 @pytest.mark.parametrize("gap", ["", None, "N/A", "null", "-", "#DIV/0!", float("nan")])
@@ -114,7 +115,7 @@ def test_missing_values_are_no_evidence(gap):
 def test_a_chain_does_not_snowball():
     words = [row[0].split()[0] for row in generate("company_names", 210, 0).rows]
     chain = [{"title": " ".join(words[start : start + 10])} for start in range(200)]
-    labels = dedupe(chain, threshold=0.1).labels  # which every row reaches with its neighbour
+    labels = dedupe(chain, threshold=0.1).likely  # which every row reaches with its neighbour
     assert 1 < max(map(labels.count, labels)) <= 20
 
 

@@ -69,22 +69,22 @@ def test_catalogues_that_word_their_own_titles_are_linked():
 
 @pytest.mark.parametrize("kind", ["households", "branches", "garments", "plain_shops"])
 def test_rows_that_share_much_and_are_different_things_stay_apart(kind):
-    assert len(dedupe(more_kinds.generate(kind, 1500, 0, seed=7).dicts()).keep) >= 1495
+    assert len(dedupe(more_kinds.generate(kind, 1500, 0, seed=7).dicts(), merge="likely").keep) >= 1495
     table = more_kinds.generate(kind, 1500, 0.2, seed=7)
-    found = quality(dedupe(table.dicts()).labels, table.truth)
+    found = quality(dedupe(table.dicts()).likely, table.truth)
     assert found.precision >= 0.95 and found.recall >= 0.8
 
 
 def test_a_slip_in_a_number_does_not_split_a_cluster():
     copies = [SHOPS[0]] * 3 + [SHOPS[2], [*SHOPS[0][:2], "01284", *SHOPS[0][3:]]]
     copies[-1][0] = "Blue Herron Cafe"
-    assert set(dedupe(dicts(copies + SHOPS[3:])).labels[:5]) == {0}
+    assert set(dedupe(dicts(copies + SHOPS[3:])).likely[:5]) == {0}
 
 
 def test_the_row_that_its_cluster_agrees_with_is_kept():
     wordy = ["Blue Heron Café (closed Mondays)", *SHOPS[0][1:]]
     slip = [SHOPS[0][0], "12 Harbourr Street", *SHOPS[0][2:]]
-    found = dedupe(dicts([wordy, slip, SHOPS[0], *SHOPS[3:]]))
+    found = dedupe(dicts([wordy, slip, SHOPS[0], *SHOPS[3:]]), merge="likely")
     assert found.labels[:3] == [0, 0, 0] and found.keep[0] == 2
 
 
@@ -93,7 +93,7 @@ def test_finding_nothing_names_the_cause_and_a_remedy_that_works():
     (note,) = dedupe(boots).notes
     assert "No duplicates" in note and "--ignore 'size'" in note
     assert dedupe(boots, ignore=["size"]).labels == [0, 0]
-    assert dedupe(boots, threshold=float(re.search(r"--threshold (0\.\d+)", note)[1])).labels == [0, 0]
+    assert dedupe(boots, threshold=float(re.search(r"--threshold (0\.\d+)", note)[1])).likely == [0, 0]
     assert "No links: no two rows have much text in common" in link(dicts()[:1], dicts()[3:4]).notes[-1]
 
 

@@ -38,6 +38,7 @@ def test_only_records_answered_new_can_be_matched(records):
 
 def test_a_retry_gets_the_same_answers_and_teaches_nothing(open_index):
     records, batch = RecordIndex(open_index()), numbered(generate("shops", 60, 0.3).dicts())
+    records.configure(merge="likely")
     first = records.seen_many(batch)
     stored = list(open_index().export())
     assert list(map(bool, records.seen_many(batch))) == list(map(bool, first))
@@ -112,8 +113,10 @@ def test_a_batch_is_answered_as_its_records_would_be_one_by_one(records):
 @pytest.mark.parametrize("kind", KINDS)
 def test_online_comes_close_to_the_whole_table(kind):
     table = generate(kind, 400, 0.3, seed=7)
-    verdicts = RecordIndex(SqliteIndex(None)).seen_many(numbered(table.dicts()))
+    records = RecordIndex(SqliteIndex(None))
+    records.configure(merge="likely")
+    verdicts = records.seen_many(numbered(table.dicts()))
     online = quality([int(v.match.id) if v else n for n, v in enumerate(verdicts)], table.truth)
     # Look-alikes among the first records, and products with no size given, are judged on what is known then.
     assert online.precision >= 0.92
-    assert online.f1 >= quality(dedupe(table.dicts()).labels, table.truth).f1 - 0.05
+    assert online.f1 >= quality(dedupe(table.dicts()).likely, table.truth).f1 - 0.05

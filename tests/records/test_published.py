@@ -39,7 +39,7 @@ def plain_iwm(rows, weights, threshold):
 @pytest.mark.parametrize("threshold", [0.6, 0.8])
 def test_iwm_is_the_published_scan(kind, threshold):
     table = generate(kind, 400, 0.6)
-    found = dedupe(table.dicts(), method="iwm", threshold=threshold)
+    found = dedupe(table.dicts(), merge="likely", method="iwm", threshold=threshold)
     rows = [tuple(map(normalise, row)) for row in table.rows]
     expected = united(rows, plain_iwm(rows, list(found.weights.values()), threshold))
     assert len(set(expected)) < 350
@@ -48,7 +48,7 @@ def test_iwm_is_the_published_scan(kind, threshold):
 
 def test_rgm_compares_all_pairs_that_share_a_prefix_of_the_first_ranked_column():
     table = generate("people", 300, 0.5)
-    found = dedupe(table.dicts(), method="rgm", rank=["surname"])
+    found = dedupe(table.dicts(), merge="likely", method="rgm", rank=["surname"])
     rows, weights = [tuple(map(normalise, row)) for row in table.rows], list(found.weights.values())
     pairs = [
         (a, b)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.records.tables import generate
-from tests.records.tables import HEADER, SHOPS, clusters, save
+from tests.records.tables import ABBREVIATED, HEADER, SHOPS, clusters, save, variants
 from tests.support.browser import chromium
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>{{ 7 * 7 }}'
@@ -23,10 +23,10 @@ def show():
 
 
 def test_the_page_has_weights_the_threshold_and_marked_differences(command, show):
-    save("in.csv")
-    command("dedupe in.csv --report report.html --threshold 0.7")
+    save("in.csv", ABBREVIATED)
+    command("dedupe in.csv --report report.html --threshold 0.7 --merge likely")
     page = show("report.html")
-    assert page.locator("dd").all_inner_texts() == ["7", "5", "2", "2", "0.70"]
+    assert page.locator("dd").all_inner_texts() == ["7", "5", "2", "2", "0", "0.70"]
     assert sorted(page.locator("section td:first-child").all_inner_texts()) == sorted(HEADER)
     assert "threshold 0.70" in page.locator("svg").text_content()
     assert page.locator("svg rect").count() >= 1
@@ -39,7 +39,7 @@ def test_the_page_has_weights_the_threshold_and_marked_differences(command, show
 def test_every_row_of_every_cluster_can_be_reached(command, show):
     table = generate("shops", 1200, 0.5)
     save("in.csv", table.rows + table.rows[:1] * 20, table.names)
-    command("dedupe in.csv --report report.html --clusters clusters.csv")
+    command("dedupe in.csv --report report.html --clusters clusters.csv --merge likely")
     page, labels = show("report.html"), clusters()
     page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
     shown = re.findall(r"^(\d+)( kept)?[:\t]", page.locator("#matches").inner_text(), re.MULTILINE)
@@ -54,6 +54,46 @@ def test_the_doubtful_row_of_a_large_cluster_comes_first(command, show):
     table = show("report.html").locator("#matches .group", has_text="Heron")
     assert table.locator("tr:not(.terms) th:first-child").all_inner_texts()[1:3] == ["0 kept", "13"]
     assert table.locator("summary").inner_text() == "Further rows: 5"
+
+
+def test_likely_duplicates_are_listed_with_their_ids(command, show):
+    save("in.csv", [[f"shop-{n}", *row] for n, row in enumerate(ABBREVIATED)], ["id", *HEADER])
+    command("dedupe in.csv --report report.html")
+    page = show("report.html")
+    assert page.locator("#matches .group").count() == 0
+    table = page.locator("#likely .group", has_text="Heron").inner_text()
+    assert all(part in table for part in ("0 kept", "2 kept", "shop-0", "shop-2"))
+
+
+def test_a_long_cell_shows_the_part_that_differs(command, show):
+    about = "A long account of the shop and all that it sells. " * 20
+    rows = [[*SHOPS[0], about + end] for end in ("Shut on Mondays.", "Shut on Fridays.")]
+    save("in.csv", rows + [[*row, row[0]] for row in SHOPS[3:]], [*HEADER, "about"])
+    command("dedupe in.csv --report report.html")
+    assert show("report.html").locator("#likely mark").all_inner_texts() == ["Mondays", "Fridays"]
+
+
+def test_each_row_names_the_row_through_which_it_joined_and_the_caption_the_weakest(command, show):
+    table = generate("people", 400, 0.7)
+    save("in.csv", table.rows, table.names)
+    command("dedupe in.csv --report report.html --merge likely")
+    page = show("report.html")
+    groups = [text for text in page.locator("#matches .group:visible").all_inner_texts() if "Weakest" in text]
+    assert len(groups) > 5
+    for text in groups:
+        scores, through = zip(*re.findall(r"scores ([\d.]+) with row (\d+)", text), strict=True)
+        assert f"Weakest merge {min(scores)}" in text and float(min(scores)) >= 0.53
+        assert "Further" in text or set(through) <= set(re.findall(r"^\d+", text, re.MULTILINE))
+
+
+def test_the_pairs_kept_apart_are_from_both_sides_of_the_threshold(command, show):
+    rows = [{"id": n, **row} for n, row in enumerate(variants())]
+    save("in.csv", [list(row.values()) for row in rows], list(rows[0]))
+    command("dedupe in.csv --report report.html")
+    scores = [
+        float(text.split()[1]) for text in show("report.html").locator("#misses caption").all_inner_texts()
+    ]
+    assert len(scores) == 50 and min(scores) < 0.53 < max(scores)
 
 
 def test_a_near_miss_shows_the_column_that_kept_it_apart(command, show):

@@ -21,6 +21,7 @@ _ROW_ID_NAME = re.compile(
     r"|row|index|key|(unnamed \d+)?|序号|链接"
 )
 _OTHER_ID_NAME = re.compile(r".* (id|uuid|url|link)|no|n|编号")
+_CODE_NAME = re.compile(r"sku|zip|code|year|isbn")
 _SERIAL = re.compile(r"(\D{0,20})(\d{1,18})")
 _OPAQUE = re.compile(r"https?://\S+|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 # A shorter run of consecutive numbers may be the houses of a street.
@@ -170,11 +171,13 @@ def holds_row_ids(name: str, cells: Sequence[object]) -> bool:
 
 
 def _may_be_codes(name: str, cells: Sequence[object]) -> bool:
-    """Tell whether row ids may be postcodes, years or SKUs: not named as ids, nor counted from 0 or 1."""
+    """Tell whether what look like row ids may be postcodes, years or SKUs, and no count of the rows."""
     if is_row_id_name(name) or _OTHER_ID_NAME.fullmatch(name_words(name)):
         return False
-    serials = (_SERIAL.fullmatch(as_string(cell).strip()) for cell in cells)
-    return min((int(serial[2]) for serial in serials if serial), default=0) > 1
+    if _CODE_NAME.search(name_words(name)):
+        return True
+    numbers = [int(serial[2]) for cell in cells if (serial := _SERIAL.fullmatch(as_string(cell).strip()))]
+    return min(numbers, default=0) > 1 and numbers != list(range(numbers[0], numbers[0] + len(numbers)))
 
 
 def _all_differ(cells: Sequence[object]) -> bool:
