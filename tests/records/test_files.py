@@ -188,7 +188,8 @@ def test_links_are_written_side_by_side_and_formulas_stay_text(command):
 
 def test_the_real_command_with_every_choice(tmp_path):
     save(tmp_path / "in.csv", [[n, *row] for n, row in enumerate(ABBREVIATED)], ["id", *HEADER])
-    flags = "--merge likely --method iwm --threshold 0.7 --ignore opened --rank phone,name --rank name --clusters c.csv"
+    flags = "--method iwm --threshold 0.7 --ignore opened --rank phone,name --rank name --clusters c.csv"
+    flags += " --merge likely"
     result = run("records", "dedupe", "in.csv", *flags.split(), cwd=tmp_path)
     assert "'id': it holds row ids" in result.stderr and "threshold 0.7" in result.stderr
     # As published, it does not see through the swapped words of "Hardware, Okafor".

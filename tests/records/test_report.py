@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.records.tables import generate
-from tests.records.tables import ABBREVIATED, HEADER, SHOPS, clusters, save, variants
+from tests.records.tables import ABBREVIATED, HEADER, SHOPS, clusters, save
 from tests.support.browser import chromium
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>{{ 7 * 7 }}'
@@ -87,13 +87,13 @@ def test_each_row_names_the_row_through_which_it_joined_and_the_caption_the_weak
 
 
 def test_the_pairs_kept_apart_are_from_both_sides_of_the_threshold(command, show):
-    rows = [{"id": n, **row} for n, row in enumerate(variants())]
-    save("in.csv", [list(row.values()) for row in rows], list(rows[0]))
-    command("dedupe in.csv --report report.html")
+    table = generate("shops", 600, 0.6)
+    save("in.csv", table.rows, table.names)
+    command("dedupe in.csv --report report.html --threshold 0.7")
     scores = [
         float(text.split()[1]) for text in show("report.html").locator("#misses caption").all_inner_texts()
     ]
-    assert len(scores) == 50 and min(scores) < 0.53 < max(scores)
+    assert len(scores) == 50 and min(scores) < 0.7 < max(scores)
 
 
 def test_a_near_miss_shows_the_column_that_kept_it_apart(command, show):

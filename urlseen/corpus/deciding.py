@@ -25,7 +25,7 @@ from urlseen.corpus.work import PIECE_BYTES, Desk
 from urlseen.pages.documents import Fields
 from urlseen.pages.kept import decide
 from urlseen.pages.settings import PageSettings
-from urlseen.pages.sketch import band_keys, bands_of, blob_of, decode_sketch
+from urlseen.pages.sketch import bands_of, blob_of, decode_sketch, keys_of
 from urlseen.stores.index.base import Entry
 from urlseen.stores.sqlite.index import ScratchIndex
 
@@ -163,7 +163,7 @@ def _batches(sketches: list[Place], group: int, settings: PageSettings) -> Itera
             yield entries, False
             entries, size = [], 0
         id, blob = msgspec.msgpack.decode(packed)
-        keys = memoryview(band_keys(decode_sketch(blob).shingles, settings)).cast("q").tolist()
+        keys = keys_of(decode_sketch(blob), settings)
         entries.append(Entry(f"{key - first} {id}", blob, keys))
         size += len(blob) + _ENTRY_BYTES
     yield entries, True

@@ -22,7 +22,7 @@ from urlseen.corpus.reading import Corpus, Listed, Sketched
 from urlseen.corpus.work import Desk
 from urlseen.pages.kept import MAX_CANDIDATES, decide
 from urlseen.pages.settings import PageSettings
-from urlseen.pages.sketch import prepare, without_rest
+from urlseen.pages.sketch import first_parts, prepare
 from urlseen.stores.index.base import Entry, Index, Transaction, bucket_key
 
 # Other writers wait for one transaction.
@@ -73,7 +73,7 @@ class _Names:
         entry, id = msgspec.msgpack.decode(listed.note, type=Entry), listed.id
         if not listed.has_own_id:
             # Once a bad line is deleted, each later page would match itself under its old line number.
-            id = f"{posixpath.basename(origin)}#{bucket_key(without_rest(entry.blob)) % 2**64:016x}"
+            id = f"{posixpath.basename(origin)}#{bucket_key(first_parts(entry.blob)) % 2**64:016x}"
         key = bucket_key(name := f"{id}\t{origin}")
         uses = self._uses[key] = self._uses.get(key, 0) + 1
         return msgspec.structs.replace(entry, id=name if uses == 1 else f"{name}#{uses}")

@@ -55,6 +55,9 @@ class Content(NamedTuple):
     has_media: bool = False
     # The text that extraction threw away. None for a page that came as text.
     rest: str | None = None
+    title: str = ""
+    headings: tuple[str, ...] = ()
+    links: tuple[tuple[str, str], ...] = ()  # the text and target of each
 
 
 def extract_text(html: str) -> str:
@@ -97,13 +100,16 @@ def _extract(html: str) -> Content:
     lead = text[max(text.find(headline), 0) :] if headline else ""
     lines = [line for line in map(_squeezed, text.split("\n")) if line]
     labels = [*map(_line, headings), *(line for line in lines if line in title)] or [title]
+    # A page's headline may stand above its main part.
+    named = headings if main.css_first("h1") else document.body.css("h1")[:_MAX_NODES] + headings
+    facts = title, tuple(map(_line, named)), tuple(map(_link, main.css("a[href]:not(a *)")))
     if main.mem_id == document.body.mem_id:
         labels += _suspected_articles(main, lines)
     else:
         main.decompose(recursive=False)
         rest.append(document.body.text(separator=" "))
     lead = _squeezed(lead)[:_LEAD_CHARACTERS]
-    return Content("\n".join(lines), lead, tuple(filter(None, labels)), has_media, "\n".join(rest))
+    return Content("\n".join(lines), lead, tuple(filter(None, labels)), has_media, "\n".join(rest), *facts)
 
 
 def _furniture(body: LexborNode) -> list[LexborNode]:
@@ -154,6 +160,11 @@ def _headline(headings: list[LexborNode], title: str) -> str:
     in_title = [heading for heading in headings if (line := _line(heading)) and line in title]
     best = max(in_title, key=lambda heading: len(_line(heading)), default=headings[0] if headings else None)
     return best.text() if best else ""
+
+
+def _link(link: LexborNode) -> tuple[str, str]:
+    picture = None if (text := _line(link)) else link.css_first("img")
+    return (picture.attrs.get("alt") or "" if picture else text), link.attrs.get("href") or ""
 
 
 def _line(node: LexborNode | None) -> str:

@@ -22,7 +22,10 @@ class PageIndex:
         return self._kept.settings()
 
     def configure(self, **settings: Unpack[Changes]) -> PageSettings:
-        """Fix the settings, before the first page. Raise Conflict if others are stored already."""
+        """Fix the settings, before the first page. Raise Conflict if others are stored already.
+
+        Only `similarity_only` can be changed later.
+        """
         return self._kept.configure(settings)
 
     def seen(self, id: str, text: str | None = None, *, html: str | None = None) -> Verdict:

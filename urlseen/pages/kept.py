@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
+
 from urlseen.api.matches import Match, Page, Passage, Verdict
 from urlseen.pages.content import read_content
 from urlseen.pages.settings import Changes, PageSettings, as_parameters, resolve
@@ -49,7 +51,8 @@ class KeptPages:
     def configure(self, changes: Changes) -> PageSettings:
         with self._index.writing() as transaction:
             settings = resolve(transaction.parameters, changes)
-            transaction.require(as_parameters(settings))
+            transaction.require(as_parameters(_as_stored(settings, transaction)))
+            transaction.amend(as_parameters(settings))
         return settings
 
     def answers(self, pages: Iterable[Page], record: bool) -> list[Verdict | InvalidInput]:
@@ -103,6 +106,7 @@ def decide(
     transaction: Transaction, entries: Sequence[Entry], settings: PageSettings, record: bool
 ) -> list[Nearest | None]:
     """Compare prepared pages with the kept ones, in order, and keep the new ones if `record`."""
+    settings = _as_stored(settings, transaction)
     transaction.require(as_parameters(settings))
     transaction.prefetch((e.id for e in entries), (key for e in entries for key in e.keys))
     found: list[Nearest | None] = []
@@ -119,6 +123,15 @@ def decide(
         elif record and old:
             transaction.delete(entry.id)
     return found
+
+
+def _as_stored(settings: PageSettings, transaction: Transaction) -> PageSettings:
+    """No key or blob depends on `similarity_only`, so it may change at any time."""
+    if transaction.parameters is None:
+        return settings
+    return msgspec.structs.replace(
+        settings, similarity_only=resolve(transaction.parameters, {}).similarity_only
+    )
 
 
 def _batches(pages: Iterable[Page]) -> Iterator[list[Page]]:

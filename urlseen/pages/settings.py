@@ -27,6 +27,7 @@ class Changes(TypedDict, total=False):
     passages: bool | None
     k: int | None
     window: int | None
+    similarity_only: bool | None
 
 
 class PageSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -36,10 +37,13 @@ class PageSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     passages: bool = True
     k: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 25
     window: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 26
+    similarity_only: bool = False
 
 
 def as_parameters(settings: PageSettings) -> Parameters:
-    return {"hash_version": HASH_VERSION, **msgspec.structs.asdict(settings)}
+    """`similarity_only` is stored only where it is on."""
+    parameters = {"hash_version": HASH_VERSION, **msgspec.structs.asdict(settings)}
+    return dict(item for item in parameters.items() if item != ("similarity_only", False))
 
 
 def resolve(stored: Parameters | None, changes: Changes) -> PageSettings:

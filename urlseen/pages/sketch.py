@@ -1,5 +1,6 @@
 """What is kept of a page, and when two pages are near-duplicates."""
 
+import itertools
 import zlib
 from array import array
 from typing import NamedTuple
@@ -11,10 +12,11 @@ from numpy.typing import NDArray
 from urlseen.api.matches import Page
 from urlseen.pages.characters import Units, fold, letters
 from urlseen.pages.content import Content, read_content
+from urlseen.pages.facts import Facts, read_facts, recalled_facts, swapped
 from urlseen.pages.kernel import loops
 from urlseen.pages.settings import PageSettings, bands_and_rows
 from urlseen.pages.winnowing import fingerprints
-from urlseen.stores.index.base import Entry, check_id
+from urlseen.stores.index.base import Entry, bucket_key, check_id
 
 _HASH_BYTES, _KEY_BYTES = 4, 8
 # A page with fewer words has nothing to compare. Beside a script or a picture it takes more, since a few
@@ -31,7 +33,7 @@ _MIN_DISCARDED_ARTICLE = 150
 
 
 class Sketch(msgspec.Struct, array_like=True, frozen=True):
-    """Each field but `text` is a sorted set of 32-bit hashes."""
+    """Each field but `text` and `facts` is a sorted set of 32-bit hashes."""
 
     shingles: bytes  # odd if it holds a number
     figures: bytes  # odd if it is a price
@@ -40,6 +42,7 @@ class Sketch(msgspec.Struct, array_like=True, frozen=True):
     text: bytes  # UTF-8, if passages are wanted
     # The shingles of `Content.rest`; none if they are few. None for text, and in entries of urlseen 1.0.
     rest: bytes | None = None
+    facts: Facts | None = None  # None in entries of urlseen 1
 
 
 decode_sketch = msgspec.msgpack.Decoder(Sketch).decode
@@ -57,9 +60,8 @@ def prepare(page: Page, settings: PageSettings) -> Entry:
     sketch = make_sketch(content, units, settings)
     if not sketch.shingles or is_too_short(content, units):
         return Entry(page.id, b"")
-    keys = array("q", band_keys(sketch.shingles, settings)).tolist()
     marks = marks_of(letters(units)[0], settings) if settings.passages else b""
-    return Entry(page.id, _encoded(sketch), keys, marks)
+    return Entry(page.id, msgspec.msgpack.encode(sketch), keys_of(sketch, settings), marks)
 
 
 def bands_of(page: Page, settings: PageSettings) -> tuple[bytes, int]:
@@ -73,7 +75,20 @@ def bands_of(page: Page, settings: PageSettings) -> tuple[bytes, int]:
 
 
 def blob_of(page: Page, settings: PageSettings) -> bytes:
-    return _encoded(make_sketch(*_read(page), settings))
+    return msgspec.msgpack.encode(make_sketch(*_read(page), settings))
+
+
+def keys_of(sketch: Sketch, settings: PageSettings) -> list[int]:
+    """Return keys for the facts, for each band, and for the whole text.
+
+    Siblings in one template share nearly all bands, and only their facts lead a copy to the right one. Each
+    such key includes a band, so pages that share it share that band too.
+    """
+    bands = array("q", band_keys(sketch.shingles, settings)).tolist()
+    assert sketch.facts
+    kinds = [sketch.facts.headings, sketch.facts.figures, sketch.facts.link_texts]
+    named = enumerate(zip([*kinds, b"".join(kinds)], itertools.cycle(bands[:-1])))
+    return [bucket_key(b"%d %d %b" % (kind, band, facts)) for kind, (facts, band) in named if facts] + bands
 
 
 def band_keys(shingles: bytes, settings: PageSettings) -> bytes:
@@ -100,21 +115,24 @@ def make_sketch(content: Content, units: Units, settings: PageSettings) -> Sketc
         labels=array("I", labels).tobytes(),
         text=content.text.encode(errors="surrogatepass") if settings.passages else b"",
         rest=None if content.rest is None else _rest(content.rest, shingles, settings),
+        facts=read_facts(content),
     )
 
 
 def is_unchanged(stored: bytes, blob: bytes) -> bool:
-    """Return whether a stored blob is of the same page, though it may be from before `Sketch.rest`."""
-    return stored in (blob, without_rest(blob))
+    """Return whether a stored blob is of the same page, though it may lack the later parts."""
+    if stored == blob or not stored or not blob:
+        return stored == blob
+    old = decode_sketch(stored)
+    new = decode_sketch(blob)
+    return not old.facts and old == msgspec.structs.replace(
+        new, facts=None, rest=None if old.rest is None else new.rest
+    )
 
 
-def without_rest(blob: bytes) -> bytes:
-    """Return a blob as urlseen 1.0 made it."""
-    return blob and _encoded(msgspec.structs.replace(decode_sketch(blob), rest=None))
-
-
-def _encoded(sketch: Sketch) -> bytes:
-    return msgspec.msgpack.encode([part for part in msgspec.structs.astuple(sketch) if part is not None])
+def first_parts(blob: bytes) -> bytes:
+    """Return the parts of a blob that every release has stored, by which a page without an id is known."""
+    return blob and msgspec.msgpack.encode(msgspec.structs.astuple(decode_sketch(blob))[:5])
 
 
 def is_too_short(content: Content, units: Units) -> bool:
@@ -128,19 +146,35 @@ def likeness(first: Sketch, second: Sketch, settings: PageSettings) -> Likeness:
     shared, shared_numeric = loops.overlap(first.shingles, second.shingles)
     own = (_size(first.shingles) - shared, _size(second.shingles) - shared)
     similarity = shared / max(shared + sum(own), 1)
-    if similarity < settings.threshold:
+    if similarity < settings.threshold or settings.similarity_only:
         return Likeness(similarity)
-    if _figures_differ(first.figures, second.figures):
-        own_numeric = _odd(first.shingles) + _odd(second.shingles) - 2 * shared_numeric
-        if own_numeric >= _MIN_NUMERIC_SHARE_OF_CHANGES * sum(own):
-            return Likeness(similarity, "their numbers differ")
+    own_numeric = _odd(first.shingles) + _odd(second.shingles) - 2 * shared_numeric
+    differ_in_numbers = own_numeric >= _MIN_NUMERIC_SHARE_OF_CHANGES * sum(own)
+    if differ_in_numbers and _figures_differ(first.figures, second.figures):
+        return Likeness(similarity, "their numbers differ")
     if _lacks_lead(first, second) and _lacks_lead(second, first):
         return Likeness(similarity, "their headlines and first lines differ")
     if min(own) >= _MIN_OWN_SHINGLES and _labels_differ(first.labels, second.labels):
         return Likeness(similarity, "each has text of its own in a shared template")
     if _rest_differs(first, second, settings.threshold):
         return Likeness(similarity, "most of their text is outside the main content, and differs")
-    return Likeness(similarity)
+    return Likeness(similarity, _swap(first, second, min(own) > 0, differ_in_numbers))
+
+
+def _swap(page: Sketch, kept: Sketch, each_has_own_text: bool, differ_in_numbers: bool) -> str:
+    assert page.facts
+    facts = kept.facts
+    if not facts:
+        # Its links were never stored, nor perhaps its text.
+        if each_has_own_text and (page.facts.link_texts or not kept.text):
+            return "the kept page was stored without its facts, and may differ in one"
+        facts = (
+            recalled_facts(kept.text.decode(errors="surrogatepass"), page.facts) if kept.text else page.facts
+        )
+        if _labels_differ(page.labels, kept.labels):
+            return "each has a heading that the other lacks"
+    kind = swapped(page.facts, facts, differ_in_numbers)
+    return kind and f"each has a {kind} that the other lacks"
 
 
 def _rest_differs(page: Sketch, kept: Sketch, threshold: float) -> bool:

@@ -51,6 +51,11 @@ _similarity = options.together(
         "What the overlapping pieces that are compared consist of.",
     ),
     _setting("shingle_size", click.INT, "How many words or characters make a shingle."),
+    click.option(
+        "--similarity-only/--no-similarity-only",
+        default=None,
+        help="Also drop pages of one template whose headings, figures or links differ.",
+    ),
 )
 _winnowing = options.together(
     _setting("k", click.INT, "Letters in the runs that passages are found by."),

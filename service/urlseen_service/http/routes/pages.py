@@ -45,6 +45,7 @@ class PageSettings(msgspec.Struct, forbid_unknown_fields=True):
     passages: bool | None = None
     k: int | None = None
     window: int | None = None
+    similarity_only: bool | None = None
 
 
 @routes.add("POST", "/pages/seen")
