@@ -31,7 +31,7 @@ def test_a_bad_line_is_reported_with_its_number_and_loses_no_other(command, tmp_
     bad = [b'{"id": "cut\n', b"[1]\n", b'{"text": "\xff"}\n', b"[" * 100_000 + b"\n"]
     kept = [line("a", prose(1)), line("b", None), json.dumps({"html": "<div>" * 5000}).encode() + b"\n"]
     (tmp_path / "in").write_bytes(b"".join([kept[0], *bad, *kept[1:]]))
-    printed = command("dedupe", "in", "--output", "out")
+    printed = command("dedupe", "in", "--output", "out", status=1)
     assert all(f"in:{number}: " in printed for number in range(2, 8))
     assert "kept without comparing: 2; bad lines left out: 4" in printed
     assert (tmp_path / "out").read_bytes() == b"".join(kept)
@@ -146,7 +146,7 @@ def test_deleting_a_bad_line_and_running_again_loses_no_page(command, tmp_path):
     lines = [json.dumps({"text": prose(n)}).encode() + b"\n" for n in (1, 2, 3, 1)]
     for start in (b"bad\n", b""):
         (tmp_path / "in").write_bytes(start + b"".join(lines))
-        command("dedupe", "in", "--store", "store", "--output", "out", "--clusters", "c")
+        command("dedupe", "in", "--store", "store", "--output", "out", "--clusters", "c", status=int(bool(start)))
         assert (tmp_path / "out").read_bytes() == b"".join(lines[:3])
     assert clusters(tmp_path / "c")[-1] == ("in:4", "in:1")
 

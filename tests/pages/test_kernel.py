@@ -60,4 +60,4 @@ def test_the_samples_of_format_1_open_and_match(tmp_path):
 def test_a_page_is_stored_today_exactly_as_in_the_sample():
     index = SqliteIndex(None)
     PageIndex(index).seen("sample", SAMPLE_TEXT)
-    assert list(index.export()) == [(SAMPLES / "pages-1.chunk").read_bytes()]
+    assert list(index.export()) == [(SAMPLES / "pages-1-with-facts.chunk").read_bytes()]

@@ -10,6 +10,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import SimpleNamespace
 from typing import IO, Any, NamedTuple
 
 if sys.version_info >= (3, 14):
@@ -19,7 +20,7 @@ else:
 
 # What reading a truncated or corrupt stream raises.
 BROKEN = (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError, lzma.LZMAError)
-_BUFFER_BYTES = 256 * 1024
+_BUFFER_BYTES, _PACKED_BYTES = 256 * 1024, 32 * 1024
 # Of ISA-L. Files are 5 to 10% larger than by gzip's default, which takes ten times as long.
 _GZIP_LEVEL = 2
 # `zstd --long=31`, as some public dumps are made.
@@ -37,6 +38,54 @@ class Codec(NamedTuple):
     writer: Callable[[IO[bytes]], Any]
 
 
+class _Streams(io.RawIOBase):
+    """Compressed streams in a row. Python's readers take a damaged later one for rubbish, and just end."""
+
+    def __init__(self, file: IO[bytes], decompressor: Callable[[], Any]) -> None:
+        self._file, self._new, self._stream = file, decompressor, decompressor()
+        self._position = 0
+        self._error: Exception | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._error:
+            raise self._error
+        try:
+            content = self._next(len(buffer))
+        except (*BROKEN, OSError) as error:
+            self._error = error
+            raise
+        buffer[: len(content)] = content
+        self._position += len(content)
+        return len(content)
+
+    def _next(self, size: int) -> bytes:
+        while True:
+            if self._stream.eof:
+                packed = self._stream.unused_data
+                # xz may have zeros between its streams, and tape pads any file with them.
+                while not (packed := packed.lstrip(b"\0")):
+                    if not (packed := self._file.read(_PACKED_BYTES)):
+                        self._stream = SimpleNamespace(eof=True, unused_data=b"")
+                        return b""
+                self._stream = self._new()
+            elif not self._stream.needs_input:
+                packed = b""
+            elif not (packed := self._file.read(_PACKED_BYTES)):
+                raise EOFError("it ends in the middle of a compressed stream")
+            if content := self._stream.decompress(packed, size):
+                return bytes(content)
+
+
+def _reader(decompressor: Callable[[], Any]) -> Callable[[IO[bytes]], Any]:
+    return lambda file: io.BufferedReader(_Streams(file, decompressor), _BUFFER_BYTES)
+
+
 def _read_zstd(file: IO[bytes]) -> Any:
     head, dictionary = file.read(8), None
     if head.startswith(_ZSTD_DICTIONARY):
@@ -47,7 +96,7 @@ def _read_zstd(file: IO[bytes]) -> Any:
         with contextlib.suppress(ValueError):
             dictionary = zstd.ZstdDict(content)
     file.seek(0)
-    return zstd.ZstdFile(file, options=_ZSTD_OPTIONS, zstd_dict=dictionary)
+    return _reader(partial(zstd.ZstdDecompressor, dictionary, _ZSTD_OPTIONS))(file)
 
 
 def _write_gzip(file: IO[bytes]) -> Any:
@@ -71,8 +120,10 @@ _CODECS = (
         _read_zstd,
         lambda file: zstd.ZstdFile(file, "w", options={zstd.CompressionParameter.checksum_flag: 1}),
     ),
-    Codec((".bz2",), rb"BZh[1-9](1AY&SY|\x17rE8)", bz2.BZ2File, partial(bz2.BZ2File, mode="w")),
-    Codec((".xz",), rb"\xfd7zXZ\0", lzma.LZMAFile, partial(lzma.LZMAFile, mode="w")),
+    Codec(
+        (".bz2",), rb"BZh[1-9](1AY&SY|\x17rE8)", _reader(bz2.BZ2Decompressor), partial(bz2.BZ2File, mode="w")
+    ),
+    Codec((".xz",), rb"\xfd7zXZ\0", _reader(lzma.LZMADecompressor), partial(lzma.LZMAFile, mode="w")),
 )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from urlseen.corpus import deciding, outputs, progress, reports, stored, writing
 from urlseen.corpus.deciding import read_outcomes
 from urlseen.corpus.job import Job, Run
+from urlseen.corpus.origins import Output
 from urlseen.corpus.places import Place
 from urlseen.corpus.reading import Corpus, Summary
 from urlseen.corpus.references import Flags, removable
@@ -33,9 +34,10 @@ def dedupe(job: Job, targets: Targets, store: Index | None, changes: Changes) ->
         if output_dir:
             outputs.check_nothing_replaced(output_dir, run.shards, files)
         if store:
+            output = Output(output_dir or targets.output, is_folder=not kind)
             settings = KeptPages(store).configure(changes)
             corpus = run.read("dedupe", ("store", settings), partial(stored.sketch_entry, settings))
-            outcomes = stored.find_outcomes(corpus, store, settings)
+            outcomes = stored.find_outcomes(corpus, store, settings, output)
         else:
             corpus = run.read("dedupe", settings, partial(deciding.sketch_keys, settings))
             outcomes = deciding.find_outcomes(corpus, settings)
@@ -52,7 +54,7 @@ def dedupe(job: Job, targets: Targets, store: Index | None, changes: Changes) ->
         lines = _describe(corpus, is_duplicate, gone)
         if targets.report:
             reports.write_for_dedupe(corpus, outcomes, settings, lines, targets.report)
-        return Summary(lines, corpus.damaged)
+        return Summary(lines, corpus.is_whole)
 
 
 def _check(job: Job, targets: Targets) -> None:

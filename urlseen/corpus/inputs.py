@@ -74,7 +74,7 @@ def list_shards(inputs: Sequence[Input], fields: Fields, spool: Place) -> list[S
         for kind, group in itertools.groupby(zip(kinds, files, strict=True), lambda pair: pair[0]):
             pairs = [(file, posixpath.normpath(f"{above}/{file.name}")) for _, file in group]
             if kind:
-                shards += [kind(*file) for file, _ in pairs]
+                shards += [kind(file.place, file.label, file.name, file.stamp) for file, _ in pairs]
                 long_names += [name for _, name in pairs]
                 continue
             for start in range(0, len(pairs), _FILES_PER_SHARD):
@@ -96,12 +96,20 @@ def _files(given: Input) -> Iterator[File]:
         yield File(given.place, given.label, given.place.name, given.place.stamp())
         return
     for name, stamp in sorted(given.place.files().items(), key=lambda item: item[0].split("/")):
-        if f"{WORK_ENDING}/" not in name:
-            yield File(given.place / name, posixpath.join(given.label, printable(name)), name, stamp)
+        label, is_hidden = posixpath.join(given.label, printable(name)), "/." in f"/{name}"
+        if stamp and f"{WORK_ENDING}/" not in name:
+            yield File(given.place / name, label, name, stamp, is_hidden)
+        elif not stamp and not is_hidden and format_by_ending(name):
+            raise InvalidInput(
+                f"{label} is a link that leads nowhere: restore the shard, or remove the link."
+            )
 
 
 def _format_of(place: Place) -> type[FileShard]:
-    start = _first_line(place, 5)
+    try:
+        start = _first_line(place, 5)
+    except Damaged:
+        start = b""
     if start.startswith(b"PAR1"):
         return Parquet
     if start == b"WARC/":
@@ -112,8 +120,7 @@ def _format_of(place: Place) -> type[FileShard]:
 def _format_in_folder(file: File, fields: Fields) -> type[FileShard] | None:
     """Return None for a file that is no shard."""
     ending = os.path.splitext(split_ending(file.place.name)[0])[1]
-    # Such as the ._part-0.jsonl that macOS leaves.
-    if file.place.name.startswith("."):
+    if file.is_hidden:
         return None
     if ending != ".json" and ending[1:].isalpha():
         return format_by_ending(file.name)
@@ -124,14 +131,15 @@ def _format_in_folder(file: File, fields: Fields) -> type[FileShard] | None:
         row_page("", parse_line(_first_line(file.place, MAX_LINE_BYTES)), fields)
     except InvalidInput:
         return None
+    except Damaged:
+        pass  # Reading it will say so.
     return JsonLines
 
 
 def _first_line(place: Place, limit: int) -> bytes:
-    with place.open() as file, contextlib.suppress(Damaged), damage():
+    with place.open() as file, damage():
         stream = inflated(file)
         return next((line for line in iter(lambda: stream.readline(limit), b"") if line.strip()), b"")
-    return b""
 
 
 def _spooled(given: Input, copy: Place) -> Shard:

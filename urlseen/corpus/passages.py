@@ -123,7 +123,7 @@ def list_pairs(job: Job, search: Search, output: Place, page: Place | None, repo
             shown = list(itertools.islice(pairs(), report_pairs))
             rows = list(_with_views(corpus, shown, texts, search, reports.Views(page)))
             reports.write(page, "passages.html", summary=lines, rows=rows, total=by_rank.total())
-        return Summary(lines, corpus.damaged)
+        return Summary(lines, corpus.is_whole)
 
 
 def _sketch(settings: PageSettings, page: Page) -> Sketched:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import fcntl
+import io
 import os
 import posixpath
 import re
@@ -11,7 +12,8 @@ import shutil
 import stat
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
@@ -22,6 +24,7 @@ from urlseen_bloom.files import PARTIAL, atomic_file, begin_partial
 Range = tuple[int, int]
 _BUFFER_BYTES = 256 * 1024
 _REMOTE_BLOCK_BYTES = 16 * 1024 * 1024
+_REMOVALS_AT_ONCE = 16
 _UNFINISHED = re.compile(rf"\.(.*)\.[0-9a-f]{{8}}{re.escape(PARTIAL)}", re.DOTALL)
 
 
@@ -91,8 +94,8 @@ class Place(ABC):
         """Return the names in this folder; none if it is missing."""
 
     @abstractmethod
-    def files(self) -> dict[str, Stamp]:
-        """Return all files below this folder, by their paths from it."""
+    def files(self) -> Mapping[str, Stamp | None]:
+        """Return all files below this folder, by their paths from it. A broken link has no stamp."""
 
     @abstractmethod
     def open(self) -> IO[bytes]: ...
@@ -117,6 +120,9 @@ class Local(Place):
     def is_folder(self) -> bool:
         return os.path.isdir(self.path)
 
+    def leads_above(self) -> bool:
+        return os.path.islink(self.path) and any(self.holds(Local(str(x))) for x in Path(self.path).parents)
+
     def is_stream(self) -> bool:
         if self.path.startswith(("/dev/fd/", "/dev/std", "/proc/self/")):
             return True
@@ -128,18 +134,21 @@ class Local(Place):
     def names(self) -> set[str]:
         return set(os.listdir(self.path)) if self.is_folder() else set()
 
-    def files(self) -> dict[str, Stamp]:
+    def files(self) -> Mapping[str, Stamp | None]:
         def refuse(error: OSError) -> None:
             raise error
 
-        found = {}
-        for folder, _, names in os.walk(self.path, onerror=refuse):
+        found: dict[str, Stamp | None] = {}
+        for folder, folders, names in os.walk(self.path, onerror=refuse, followlinks=True):
+            # A link back up would never end.
+            folders[:] = [name for name in folders if not (Local(folder) / name).leads_above()]
             below = Path(folder).relative_to(self.path)
             for name in names:
-                # A link may lead nowhere.
-                with contextlib.suppress(FileNotFoundError):
+                try:
                     if stat.S_ISREG((status := os.stat(os.path.join(folder, name))).st_mode):
                         found[str(below / name)] = _local_stamp(status)
+                except FileNotFoundError:
+                    found[str(below / name)] = None
         return found
 
     def open(self) -> IO[bytes]:
@@ -227,7 +236,7 @@ class Remote(Place):
         except FileNotFoundError:
             return set()
 
-    def files(self) -> dict[str, Stamp]:
+    def files(self) -> Mapping[str, Stamp | None]:
         root = self._system.info(self.path)["name"]
         found = self._system.find(self.path, detail=True).items()
         # Consoles make an empty object whose name ends in a slash, to show a folder.
@@ -237,8 +246,10 @@ class Remote(Place):
         return {name: _remote_stamp(info) for name, info in files.items() if name}
 
     def open(self) -> IO[bytes]:
-        file: IO[bytes] = self._system.open(self.path, "rb", block_size=_REMOTE_BLOCK_BYTES)
-        return file
+        # fsspec's own `readline` takes no limit, and reads a block for each line.
+        return io.BufferedReader(
+            self._system.open(self.path, "rb", block_size=_REMOTE_BLOCK_BYTES), _BUFFER_BYTES
+        )
 
     @contextlib.contextmanager
     def create(self, sync: bool = True) -> Iterator[IO[bytes]]:
@@ -250,8 +261,9 @@ class Remote(Place):
             self._system.put_file(f"/dev/fd/{file.fileno()}", self.path)
 
     def remove(self) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            self._system.rm(self.path, recursive=True)
+        # `rm` takes a path for a pattern, and would delete out1 for out[1].
+        with contextlib.suppress(FileNotFoundError), ThreadPoolExecutor(_REMOVALS_AT_ONCE) as pool:
+            list(pool.map(self._system.rm_file, self._system.find(self.path)))
 
     @classmethod
     def read_ranges(cls, wanted: Sequence[tuple[Self, Range]]) -> list[bytes]:

@@ -53,6 +53,7 @@ class Part(msgspec.Struct):
 
     records: int = 0  # in the whole shard
     compared: int = 0
+    own_ids: int = 0
     size: int = 0
     key_count: int = 0
     key_sum: int = 0
@@ -77,7 +78,7 @@ class Span(NamedTuple):
 
 class Summary(NamedTuple):
     lines: Sequence[str]
-    damaged_files: int
+    is_whole: bool  # whether all of the input could be read
 
 
 class Corpus:
@@ -103,6 +104,7 @@ class Corpus:
         self.others = sum((Counter(part.others) for part in self.parts), Counter[str]())
         self.bad_lines = sum(len(part.bad_lines) for part in self.parts)
         self.damaged = sum(bool(parts[0].damage) for parts in self.parts_of)
+        self.is_whole = not self.damaged and not self.bad_lines
         self._warn()
 
     def numbers(self, shard: int) -> Keys:
@@ -151,10 +153,12 @@ class Corpus:
             log.warning("%s", warning)
         for shard, (part, *_) in zip(self.shards, self.parts_of, strict=True):
             if part.damage:
-                log.warning("%s is damaged, and was read only up to there: %s", shard.label, part.damage)
+                log.warning("%s is damaged, %s", shard.label, part.damage)
         if not self.compared:
             causes = counts(self.not_compared())
             raise InvalidInput(f"No page could be compared ({causes or 'no records'}); nothing was written.")
+        if self.fields.id != Fields().id and not any(part.own_ids for part in self.parts):
+            raise InvalidInput(f"No row has the field {self.fields.id!r} of --id-field; nothing was written.")
 
 
 def reread(span: Span, fields: Fields, numbers: Sequence[int]) -> Iterator[tuple[int, Page]]:
@@ -189,10 +193,12 @@ def _read(
             document = record.open()
             if sketched := _examine(document, index, sketch, part):
                 listed = Listed(printable(document.id), document.id != document.where, sketched.note)
+                part.own_ids += listed.has_own_id
                 pages.add(index, msgspec.msgpack.encode(listed))
                 keys.add(index, sketched.keys)
     except Damaged as error:
-        part.damage = printable(str(error)) or "it ends too early"
+        fate = "what was read of it may be altered" if error.spoils_the_rest else "was read only up to there"
+        part.damage = f"and {fate}: {printable(str(error)) or 'it ends too early'}"
     shard.check_unchanged()
     part.keys, part.pages, part.links = keys.finish(), pages.finish(), links.finish()
     return part

@@ -2,7 +2,7 @@
 
 A page never matches its own id, and is stored as `ID<tab>ORIGIN`, with `#N` if the input repeats the id. So
 the same input again gets the same answers, while a page that is unchanged in another input, or repeated in
-this one, is a duplicate. ORIGIN is the real path at which the store first met the input.
+this one, is a duplicate. `origins` says which input a shard is.
 """
 
 import functools
@@ -15,9 +15,10 @@ import msgspec
 from urlseen.api.matches import Page
 from urlseen.corpus import progress
 from urlseen.corpus.deciding import Outcome
-from urlseen.corpus.formats.base import Shard, printable
 from urlseen.corpus.formats.files import Files
-from urlseen.corpus.places import Local, Place, locate
+from urlseen.corpus.handover import Handover
+from urlseen.corpus.origins import Output, find_origins
+from urlseen.corpus.places import Place, locate
 from urlseen.corpus.reading import Corpus, Listed, Sketched
 from urlseen.corpus.work import Desk
 from urlseen.pages.kept import MAX_CANDIDATES, decide
@@ -38,28 +39,33 @@ def sketch_entry(settings: PageSettings, page: Page) -> Sketched:
     return Sketched(whole, note=msgspec.msgpack.encode(entry))
 
 
-def find_outcomes(corpus: Corpus, store: Index, settings: PageSettings) -> list[Place]:
+def find_outcomes(corpus: Corpus, store: Index, settings: PageSettings, output: Output) -> list[Place]:
     """Never taken from an earlier run, since the store may have changed."""
     pieces, names = Desk(corpus.work.folder, 0).pieces("outcomes"), _Names()
     with progress.stage("deciding") as show:
-        for index, shard in enumerate(corpus.shards):
-            if not (content := sum(part.key_sum for part in corpus.parts_of[index]) % 2**64):
-                continue
-            origin = _origin(store, shard, f"{content:016x}")
+        origins = find_origins(corpus, store, output, _stored_id)
+        handover = Handover(corpus, store, settings, output, origins)
+        for index, origin in origins.items():
+            shard, kept = corpus.shards[index], 0
+            origin.begin(store)
             for batch in _batches(corpus.pages(index)):
-                entries = [names.entry(listed, origin) for _, listed in batch]
+                entries = [names.entry(listed, origin.name) for _, listed in batch]
                 with store.writing() as transaction:
                     transaction.prefetch((e.id for e in entries), (key for e in entries for key in e.keys))
                     for place, (number, _) in enumerate(batch):
                         file = shard.files[number - corpus.bases[index]] if isinstance(shard, Files) else None
                         entries[place] = _as_stored(transaction, entries[place], file and file.place)
+                        handover.rename(transaction, number, entries[place].id)
                     found = decide(transaction, entries, settings, record=True)
                 for (number, listed), entry, nearest in zip(batch, entries, found, strict=True):
                     names.remember(entry.id, number, listed)
+                    kept += bool(entry.keys) and not (nearest and nearest.is_repeated)
                     if nearest:
                         outcome = Outcome(nearest.is_repeated, nearest.similarity, *names.shown(nearest.id))
                         pieces.add(number, msgspec.msgpack.encode(outcome))
                 show(batch[-1][0] / corpus.records)
+            origin.finish(store, kept)
+        handover.finish()
     return corpus.work.places(pieces.finish())
 
 
@@ -70,11 +76,8 @@ class _Names:
         self._lines: dict[int, str] = {}
 
     def entry(self, listed: Listed, origin: str) -> Entry:
-        entry, id = msgspec.msgpack.decode(listed.note, type=Entry), listed.id
-        if not listed.has_own_id:
-            # Once a bad line is deleted, each later page would match itself under its old line number.
-            id = f"{posixpath.basename(origin)}#{bucket_key(first_parts(entry.blob)) % 2**64:016x}"
-        key = bucket_key(name := f"{id}\t{origin}")
+        entry = msgspec.msgpack.decode(listed.note, type=Entry)
+        key = bucket_key(name := _stored_id(listed, origin))
         uses = self._uses[key] = self._uses.get(key, 0) + 1
         return msgspec.structs.replace(entry, id=name if uses == 1 else f"{name}#{uses}")
 
@@ -89,25 +92,12 @@ class _Names:
         return id if number is None else self._lines.get(number, id), number
 
 
-def _origin(store: Index, shard: Shard, content: str) -> str:
-    """Return the path that the store knows a shard by, and leave notes that lead there if it is moved."""
-    path = f"-{content}" if shard.stream_digest else printable(shard.place.resolved().path)
-    by_path, by_content = f"\tpath {path}", f"\tcontent {content}"
-    with store.writing() as transaction:
-        known, same = (note and note.blob.decode() for note in map(transaction.get, (by_path, by_content)))
-        # A copy under another name, beside the original, is another input.
-        is_moved = same and (shard.stream_digest or shard.place.name == locate(same).name or _is_gone(same))
-        origin = known or (same if same and is_moved else path)
-        if not known:
-            transaction.put(Entry(by_path, origin.encode()))
-        if not same:
-            transaction.put(Entry(by_content, origin.encode()))
-    return origin
-
-
-def _is_gone(origin: str) -> bool:
-    place = locate(origin)
-    return isinstance(place, Local) and place.name not in place.parent.names()
+def _stored_id(listed: Listed, origin: str) -> str:
+    if listed.has_own_id:
+        return f"{listed.id}\t{origin}"
+    # Once a bad line is deleted, each later page would match itself under its old line number.
+    content = bucket_key(first_parts(msgspec.msgpack.decode(listed.note, type=Entry).blob))
+    return f"{posixpath.basename(origin)}#{content % 2**64:016x}\t{origin}"
 
 
 def _as_stored(transaction: Transaction, entry: Entry, file: Place | None) -> Entry:

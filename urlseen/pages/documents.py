@@ -98,4 +98,9 @@ def is_named(key: str, name: str) -> bool:
 
 
 def _field(row: dict[str, Any], name: str) -> object:
-    return row[name] if name in row else next((row[key] for key in row if is_named(key, name)), None)
+    """A name with dots, such as metadata.id, may also lead into a nested object."""
+    value = row[name] if name in row else next((row[key] for key in row if is_named(key, name)), None)
+    if value is None and "." in name:
+        outer, _, inner = name.partition(".")
+        return _field(nested, inner) if isinstance(nested := _field(row, outer), dict) else None
+    return value

@@ -5,6 +5,7 @@ page. It starts with a digit, which lets the engine skip ahead, so every part be
 """
 
 import re
+import unicodedata
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = [*_MONTH_NAMES.split(), *(name[:3] + dot for name in _MONTH_NAMES.split() for dot in ("", "."))]
@@ -46,12 +47,17 @@ _STAMP = rf"""
     | (?=\d*+[a-f]){_HEX}{{11,}} | (?=\d*+[a-z])[a-z\d]{{20,}}
     | (?<=[a-z.]\ .) {_after([f"{month} " for month in _MONTHS])}
       (?:{_REST_OF_YEAR} | {_REST_OF_DAY}(?:,?\ {_YEAR})?) \b(?![.,]\d)
+    | (?<=\bin\ .) (?: (?<=0)\.\d+\ ?s(?:ec(?:ond)?s?)? | [\d.]*\ ?ms ) \b
     | {_after(["© ", "©", "copyright "])} {_REST_OF_YEAR} (?:\ ?[-–]\ ?{_YEAR})?
     | (?:(?<=[:.rdn][\ ].)|(?<=\#.)) {_after(_BEFORE_A_COUNT)} [\d.,]*
     | (?:(?<=[^\0-\x7f].)|(?<=[^\0-\x7f][:\ ].)|(?<=[^\0-\x7f]:\ .)) {_after(_BEFORE_A_COUNT_IN_CJK)} [\d.,]*
 """
 _CURRENCY = r"[$%¢-¥\u0e3f\u20a0-\u20c0円元원]"
-_CODE = r"(?-i:\b[A-Z]{3}\b)"
+_CODES = (
+    "usd eur gbp jpy cny rmb cad aud chf inr brl mxn krw sek nok dkk pln czk huf rub zar nzd sgd hkd twd thb "
+    "idr myr vnd aed sar ils uah ron ars clp ngn egp"
+)
+_CODE = rf"\b(?:{'|'.join(_CODES.split())})\b"
 _FIGURE = rf"""
     (?: (?<=(?<!\w)([-−]).) | (?<=({_CURRENCY}).) | (?<=({_CURRENCY})\s.) | (?<=({_CODE})\s.) )?
     (?<=(.)) ( \d*+(?:[.,٫٬']\d+)*[a-z\d]* (?:\s?(?:{_CURRENCY}|{_CODE}))? )
@@ -61,4 +67,5 @@ _STAMP_OR_FIGURE = re.compile(rf"\d(?:{_STAMP}|{_FIGURE})", re.VERBOSE | re.IGNO
 
 def figures(text: str) -> list[str]:
     """Return each number with its sign, currency and unit, but no date, time, long id or counter."""
-    return list(filter(None, map("".join, _STAMP_OR_FIGURE.findall(text))))
+    found = "\0".join(filter(None, map("".join, _STAMP_OR_FIGURE.findall(text))))
+    return "".join(unicodedata.normalize("NFKC", found).lower().split()).split("\0") if found else []

@@ -154,7 +154,7 @@ def likeness(first: Sketch, second: Sketch, settings: PageSettings) -> Likeness:
         return Likeness(similarity, "their numbers differ")
     if _lacks_lead(first, second) and _lacks_lead(second, first):
         return Likeness(similarity, "their headlines and first lines differ")
-    if min(own) >= _MIN_OWN_SHINGLES and _labels_differ(first.labels, second.labels):
+    if min(own) >= _MIN_OWN_SHINGLES and _each_has_own(first.labels, second.labels):
         return Likeness(similarity, "each has text of its own in a shared template")
     if _rest_differs(first, second, settings.threshold):
         return Likeness(similarity, "most of their text is outside the main content, and differs")
@@ -166,12 +166,13 @@ def _swap(page: Sketch, kept: Sketch, each_has_own_text: bool, differ_in_numbers
     facts = kept.facts
     if not facts:
         # Its links were never stored, nor perhaps its text.
-        if each_has_own_text and (page.facts.link_texts or not kept.text):
+        may_swap_figures = not kept.text and (each_has_own_text or _each_has_own(page.figures, kept.figures))
+        if may_swap_figures or (each_has_own_text and page.facts.link_texts):
             return "the kept page was stored without its facts, and may differ in one"
         facts = (
             recalled_facts(kept.text.decode(errors="surrogatepass"), page.facts) if kept.text else page.facts
         )
-        if _labels_differ(page.labels, kept.labels):
+        if _each_has_own(page.labels, kept.labels):
             return "each has a heading that the other lacks"
     kind = swapped(page.facts, facts, differ_in_numbers)
     return kind and f"each has a {kind} that the other lacks"
@@ -200,7 +201,7 @@ def _lacks_lead(page: Sketch, other: Sketch) -> bool:
     return 2 * loops.overlap(page.shingles, other.lead)[0] < _size(other.lead)
 
 
-def _labels_differ(first: bytes, second: bytes) -> bool:
+def _each_has_own(first: bytes, second: bytes) -> bool:
     return min(_size(first), _size(second)) > loops.overlap(first, second)[0]
 
 

@@ -86,4 +86,4 @@ def test_what_was_not_compared_is_counted_by_cause(command, tmp_path):
         "  files that are neither pages nor shards: 1\n"
         "  pages with too little text: 1\n"
         "  rows without a text field: 1\n"
-    ) in command("dedupe", "in", "--output-dir", "out")
+    ) in command("dedupe", "in", "--output-dir", "out", status=1)

@@ -12,7 +12,7 @@ from tests.support.processes import run, wait_until
 from tests.support.prose import prose
 from tests.support.ray_cluster import ON_LOOPBACK
 from tests.support.s3_server import s3_server
-from tests.support.shards import response, start
+from tests.support.shards import line, response, start
 
 pytestmark = pytest.mark.peers
 
@@ -74,3 +74,13 @@ def test_a_missing_object_or_a_wrong_secret_is_one_line(s3):
         ran = run("pages", "dedupe", f"s3://corpus/{address}", env=os.environ | changes)
         assert ran.returncode == 1 and ran.stderr.count("\n") == 1, ran.stderr
         assert f"s3://corpus/{address}" in ran.stderr
+
+
+def test_shards_without_compression_are_read_and_a_name_is_no_pattern(s3):
+    s3.pipe_file("corpus/plain/a.jsonl", line(1, prose(1)) + line(2, prose(1)))
+    s3.pipe_file("corpus/plain/b.warc", response("a", f"<p>{prose(2)}".encode()))
+    s3.pipe_file("corpus/out1/.urlseen-work/other", b"another run's")
+    ran = run("pages", "dedupe", "s3://corpus/plain", "--output-dir", "s3://corpus/out[1]")
+    assert ran.returncode == 0 and "read: 3; dropped: 1" in ran.stderr, ran.stderr
+    assert s3.find("corpus/out[1]") == ["corpus/out[1]/a.jsonl", "corpus/out[1]/b.warc"]
+    assert s3.cat_file("corpus/out1/.urlseen-work/other") == b"another run's"

@@ -20,6 +20,11 @@ _RECORDS_PER_REPORT = 256
 class Damaged(Exception):
     """A shard cannot be read past this point."""
 
+    def __init__(self, cause: str, spoils_the_rest: bool = False) -> None:
+        super().__init__(cause)
+        # A checksum comes after what it covers, and a wrong bit may take long to show.
+        self.spoils_the_rest = spoils_the_rest
+
 
 class Document(NamedTuple):
     """A record, looked into. A page has an id, and `page` may refuse it with InvalidInput."""
@@ -124,11 +129,11 @@ def damage(*errors: type[Exception]) -> Iterator[None]:
     except InvalidInput:
         raise
     except broken as error:
-        raise Damaged(f"{error!s:.200}") from None
+        raise Damaged(f"{error!s:.200}", not isinstance(error, EOFError)) from None
     except OSError as error:
         # As bz2 and Arrow report bad data. A failure of the disk or the network has a number or a subclass.
         if type(error) is OSError and error.errno is None:
-            raise Damaged(f"{error!s:.200}") from None
+            raise Damaged(f"{error!s:.200}", spoils_the_rest=True) from None
         raise
 
 

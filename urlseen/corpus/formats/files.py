@@ -18,10 +18,12 @@ class File(NamedTuple):
     label: str
     name: str  # its id, and its path in an output folder
     stamp: Stamp
+    # Such as an editor's checkpoint, which must not be the one copy that is kept.
+    is_hidden: bool = False
 
     @property
     def is_page(self) -> bool:
-        return self.name.lower().endswith(PAGE_SUFFIXES)
+        return not self.is_hidden and self.name.lower().endswith(PAGE_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -71,4 +73,6 @@ def _open(file: File) -> Document:
 
     if file.is_page:
         return Document(file.label, file.name, page)
-    return Document(file.label, other="files that are neither pages nor shards")
+    return Document(
+        file.label, other="hidden files" if file.is_hidden else "files that are neither pages nor shards"
+    )

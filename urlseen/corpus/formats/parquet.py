@@ -28,11 +28,12 @@ class Parquet(FileShard):
     def records(self, fields: Fields) -> Iterator[Record]:
         with self._opened() as table:
             names = table.schema_arrow.names
-            columns = [name for name in names if any(is_named(name, field) for field in fields)]
-            # The other columns are not read, and a message may still name them.
+            wanted = [*fields, *(field.partition(".")[0] for field in fields)]
+            columns = [name for name in names if any(is_named(name, field) for field in wanted)]
+            # The other columns are read only to find damage, and a message may still name them.
             blank, number = dict.fromkeys(names), 0
-            for batch in _batches(table, columns or names[:1]):
-                for row in _as_bytes(batch).to_pylist():
+            for batch in _batches(table):
+                for row in _as_bytes(batch.select(columns or names[:1])).to_pylist():
                     number += 1
                     yield Record(partial(self._open, number, blank | row, fields))
                 reached(number / table.metadata.num_rows)
@@ -45,7 +46,7 @@ class Parquet(FileShard):
             for shard, dropped in shards:
                 assert isinstance(shard, Parquet)
                 with contextlib.suppress(Damaged), contextlib.ExitStack() as reading:
-                    table = reading.enter_context(shard._opened())
+                    table = reading.enter_context(shard._opened(exact_times=True))
                     writer = writer or stack.enter_context(_writer_like(table, stream))
                     if table.schema_arrow != writer.schema:
                         raise InvalidInput(
@@ -55,14 +56,31 @@ class Parquet(FileShard):
                         writer.write_table(arrow.Table.from_batches(batches))
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[Any]:
+    def _opened(self, exact_times: bool = False) -> Iterator[Any]:
         arrow = _arrow()
         with self.place.open() as file, contextlib.ExitStack() as stack, damage(arrow.ArrowInvalid):
             if (stream := inflated(file)) is not file:
                 # Parquet is read from its end.
                 file = stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(stream, file)
-            yield arrow.parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+            yield self._with_exact_times(file) if exact_times else _table(file, "us")
+
+    def _with_exact_times(self, file: IO[bytes]) -> Any:
+        """INT96 holds nanoseconds of any year. Arrow must drop the nanoseconds, or wrap the far years."""
+        micro, nano = _table(file, "us"), _table(file, "ns")
+        columns = [a.name for a, b in zip(micro.schema_arrow, nano.schema_arrow, strict=True) if a != b]
+        micro_holds = nano_holds = True
+        with contextlib.suppress(Damaged), damage(_arrow().ArrowInvalid):
+            for group in range(micro.num_row_groups if columns else 0):
+                coarse, fine = (table.read_row_group(group, columns) for table in (micro, nano))
+                micro_holds &= coarse.cast(fine.schema, safe=False).equals(fine)
+                nano_holds &= fine.cast(coarse.schema, safe=False).equals(coarse)
+        if not micro_holds and not nano_holds:
+            raise InvalidInput(
+                f"{self.label} cannot be copied unchanged: its times have both nanoseconds and years outside "
+                "1678 to 2261. Save them as microseconds."
+            )
+        return micro if micro_holds else nano
 
     def _open(self, number: int, row: dict[str, Any], fields: Fields) -> Document:
         where = f"{self.label}:{number}"
@@ -79,10 +97,20 @@ def _arrow() -> Any:
     return pyarrow
 
 
-def _batches(table: Any, columns: list[str] | None = None) -> Iterator[Any]:
+def _table(file: IO[bytes], unit: str) -> Any:
+    return _arrow().parquet.ParquetFile(
+        file,
+        buffer_size=_BUFFER_BYTES,
+        pre_buffer=False,
+        coerce_int96_timestamp_unit=unit,
+        page_checksum_verification=True,
+    )
+
+
+def _batches(table: Any) -> Iterator[Any]:
     # By row group, since Arrow holds on to all that one iterator has read.
     for group in range(table.num_row_groups):
-        yield from table.iter_batches(_BATCH_ROWS, [group], columns, use_threads=False)
+        yield from table.iter_batches(_BATCH_ROWS, [group], use_threads=False)
 
 
 def _as_bytes(batch: Any) -> Any:

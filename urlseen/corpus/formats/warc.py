@@ -47,11 +47,13 @@ class Warc(FileShard):
             assert isinstance(shard, Warc)
             # A second reader follows the first, so that a record of any size is copied in pieces.
             with shard.place.open() as file, contextlib.suppress(Damaged):
-                follower = inflated(file)
+                follower, position = inflated(file), 0
                 for index, (_, _, (offset, length)) in enumerate(shard._scan(())):
                     if index in dropped:
                         continue
-                    follower.seek(offset)
+                    for start in range(position, offset, COPY_BYTES):
+                        follower.read(min(COPY_BYTES, offset - start))
+                    position = offset + length
                     # Readers of WARC seek to a record, and so need each in a member of its own.
                     with deflating(output, compression) as member:
                         for start in range(0, length, COPY_BYTES):
@@ -73,6 +75,8 @@ class Warc(FileShard):
                 span = records.get_record_offset(), records.get_record_length()
                 if record.raw_stream.limit:
                     raise Damaged(f"record {number} is cut short")
+                if records.err_count:
+                    raise Damaged(f"record {number} has the wrong Content-Length")
                 self.note_position(file, number)
                 yield record.rec_headers, block, span
             # warcio takes a truncated stream for the end. Reading on raises that error again.

@@ -98,7 +98,7 @@ def _over_a_corpus(command: Callable[..., Summary]) -> options.Command:
             job = Job(find_inputs(files), fields, *map(flags.pop, ("work_dir", "workers", "ray")))
             summary = command(job, **flags)
         click.echo("\n".join(summary.lines), err=True)
-        if summary.damaged_files:
+        if not summary.is_whole:
             sys.exit(1)
 
     return _corpus(run)
