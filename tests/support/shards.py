@@ -37,8 +37,8 @@ def chunked(body):
 def clusters(path):
     with path.open(newline="") as file:
         header, *rows = csv.reader(file)
-    assert header == ["id", "cluster"]
-    return [tuple(row) for row in rows]
+    assert header == ["id", "cluster", "similarity"]
+    return [(id, cluster) for id, cluster, _ in rows]
 
 
 def contents(folder):

@@ -51,6 +51,7 @@ class Outcome(msgspec.Struct, array_like=True):
     similarity: float
     kept_id: str
     kept_number: int | None  # None for one that only a store has
+    stored_id: str = ""  # its id in the store, if there is one
 
 
 def read_outcomes(runs: list[Place], numbers: Keys = ALL_KEYS) -> Iterator[tuple[int, Outcome]]:

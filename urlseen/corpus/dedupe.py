@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urlseen.corpus import deciding, outputs, progress, reports, stored, writing
+from urlseen.corpus import deciding, dedupe_report, outputs, progress, reports, stored, writing
 from urlseen.corpus.deciding import read_outcomes
 from urlseen.corpus.job import Job, Run
 from urlseen.corpus.origins import Output
@@ -13,6 +13,7 @@ from urlseen.corpus.places import Place
 from urlseen.corpus.reading import Corpus, Summary
 from urlseen.corpus.references import Flags, removable
 from urlseen.pages.kept import KeptPages
+from urlseen.pages.report import figure
 from urlseen.pages.settings import Changes, resolve
 from urlseen.stores.index.base import Index
 from urlseen_bloom.errors import InvalidInput
@@ -25,7 +26,7 @@ class Targets(NamedTuple):
     report: Place | None
 
 
-def dedupe(job: Job, targets: Targets, store: Index | None, changes: Changes) -> Summary:
+def dedupe(job: Job, targets: Targets, store: Index | None, changes: Changes, report_pairs: int) -> Summary:
     output_dir, *files = targets
     _check(job, targets)
     settings = resolve(store.parameters(), changes) if store else resolve(None, changes | {"passages": False})
@@ -50,10 +51,11 @@ def dedupe(job: Job, targets: Targets, store: Index | None, changes: Changes) ->
         elif targets.output:
             writing.write_new_folder(corpus, gone, targets.output)
         if targets.clusters:
-            _write_clusters(corpus, outcomes, gone, targets.clusters)
+            _write_clusters(corpus, outcomes, gone, settings.threshold, targets.clusters)
         lines = _describe(corpus, is_duplicate, gone)
         if targets.report:
-            reports.write_for_dedupe(corpus, outcomes, settings, lines, targets.report)
+            verdicts = dedupe_report.Verdicts(corpus, outcomes, gone, settings, store)
+            dedupe_report.write(verdicts, lines, targets.report, report_pairs)
         return Summary(lines, corpus.is_whole)
 
 
@@ -82,15 +84,17 @@ def _fates(corpus: Corpus, outcomes: list[Place]) -> tuple[Flags, Flags]:
     return is_duplicate, gone
 
 
-def _write_clusters(corpus: Corpus, outcomes: list[Place], gone: Flags, place: Place) -> None:
-    with progress.stage("listing") as show, outputs.table(place, ["id", "cluster"]) as add_row:
+def _write_clusters(
+    corpus: Corpus, outcomes: list[Place], gone: Flags, threshold: float, place: Place
+) -> None:
+    with progress.stage("listing") as show, outputs.table(place, ["id", "cluster", "similarity"]) as add_row:
         for shard in progress.each(range(len(corpus.shards)), show):
             found = (
                 read_outcomes(outcomes, corpus.numbers(shard)) if corpus.parts_of[shard][0].records else ()
             )
-            kept_ids = {number: outcome.kept_id for number, outcome in found if gone[number]}
+            copies = {n: (o.kept_id, figure(o.similarity, threshold)) for n, o in found if gone[n]}
             for number, page in corpus.pages(shard):
-                add_row(page.id, kept_ids.get(number, page.id))
+                add_row(page.id, *copies.get(number, (page.id, "")))
 
 
 def _describe(corpus: Corpus, is_duplicate: Flags, gone: Flags) -> list[str]:

@@ -22,6 +22,8 @@ from urlseen_bloom.errors import InvalidInput
 # Less than this is read sooner than workers start.
 _MIN_BYTES_FOR_WORKERS = 1024 * 1024
 
+ListShards = Callable[[Sequence[Input], Fields, Place], list[Shard]]
+
 
 @dataclass(frozen=True)
 class Job:
@@ -46,7 +48,7 @@ class Run:
         self.shards: list[Shard] = []
 
     @contextlib.contextmanager
-    def started(self) -> Iterator["Run"]:
+    def started(self, list_shards: ListShards = list_shards) -> Iterator["Run"]:
         job, failure = self._job, None
         if job.work_dir and any(given.is_folder and given.place.holds(job.work_dir) for given in job.inputs):
             raise InvalidInput(f"{job.work_dir} is in an input folder: choose a work folder outside it.")

@@ -1,8 +1,10 @@
 """Which documents of a corpus share passages: the stages of deduplicating, with fingerprints for keys."""
 
+import bisect
+import heapq
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,19 +14,20 @@ from numpy.typing import NDArray
 
 from urlseen.api.matches import Page
 from urlseen.corpus import outputs, progress, reports
+from urlseen.corpus.inputs import list_shards
 from urlseen.corpus.job import Job, Run
 from urlseen.corpus.matching import Buckets, distinct_pairs, match
 from urlseen.corpus.places import Place
-from urlseen.corpus.reading import Corpus, Sketched, Span, Summary, reread
+from urlseen.corpus.reading import Corpus, Listed, Sketched, Span, Summary, reread
 from urlseen.corpus.runs import Keys, find_items, read_items, read_rows
+from urlseen.corpus.sources import list_sources
 from urlseen.corpus.work import Desk
 from urlseen.pages import report
-from urlseen.pages.characters import fold, letters
-from urlseen.pages.content import read_content
+from urlseen.pages.comparison import Pair
 from urlseen.pages.documents import Fields
-from urlseen.pages.settings import PageSettings
-from urlseen.pages.sketch import marks_of
-from urlseen.pages.winnowing import Winnowed, check_passage_options, shared_both_ways
+from urlseen.pages.search import Search, Text
+from urlseen.pages.sketch import sorted_set
+from urlseen.pages.winnowing import Winnowed
 
 # A document's number, and one that shares a fingerprint with it, or a fingerprint that is boilerplate.
 _TIE = np.dtype([("key", "<u8"), ("to", "<u8"), ("is_boilerplate", "?")])
@@ -35,26 +38,13 @@ _LETTER_BITS = 32
 _PAIRS_AT_ONCE = 200_000
 
 
-class Search(NamedTuple):
-    settings: PageSettings
-    gap: int
-    min_length: int
+class Scope(NamedTuple):
+    """What counts as a document, and what as boilerplate."""
+
     # A fingerprint in more documents than this is boilerplate.
     max_documents: int
-
-
-class _Text(msgspec.Struct, array_like=True):
-    id: str
-    utf8: bytes
-    boilerplate: list[int]
-
-    def side(self) -> report.Side:
-        return report.Side(self.id, self.utf8.decode(errors="surrogatepass"))
-
-    def winnowed(self, settings: PageSettings) -> Winnowed:
-        winnowed = Winnowed(self.side().text, settings.k, settings.window)
-        winnowed.ignore(self.boilerplate)
-        return winnowed
+    # Whether a folder of code is one document.
+    as_submissions: bool = False
 
 
 class _Pair(msgspec.Struct, array_like=True, order=True):
@@ -90,22 +80,25 @@ class Row(NamedTuple):
 
 
 _Texts = list[tuple[Place, Keys]]
-_decode_text = msgspec.msgpack.Decoder(_Text).decode
+_ReadAgain = Callable[[list[int]], Iterator[tuple[int, Text]]]
+_decode_text = msgspec.msgpack.Decoder(Text).decode
 
 
-def list_pairs(job: Job, search: Search, output: Place, page: Place | None, report_pairs: int) -> Summary:
-    check_passage_options(search.gap, search.min_length)
+def list_pairs(
+    job: Job, search: Search, scope: Scope, output: Place, page: Place | None, report_pairs: int
+) -> Summary:
     outputs.check_table(output)
     if page:
         reports.check(page, job.inputs)
     outputs.check_apart([output, page], job.inputs)
     outputs.check_parents([output, page], None)
-    with Run(job, None, [output, page]).started() as run:
-        corpus = run.read("passages", search, partial(_sketch, search.settings))
+    shards = partial(list_sources, search.language, scope.as_submissions) if search.is_code else list_shards
+    with Run(job, None, [output, page]).started(shards) as run:
+        corpus = run.read("passages", (search, scope), partial(_sketch, search))
         work = corpus.work
-        ties = match(corpus, partial(_tie, search.max_documents))
-        gather = partial(_gather, ties, job.fields)
-        gathered = work.stage("gathering", [partial(gather, span) for span in corpus.spans()], _Gathered)
+        ties = match(corpus, partial(_tie, scope.max_documents))
+        gathering = [partial(_gather, ties, span, again) for span, again in _ways_back(corpus, search)]
+        gathered = work.stage("gathering", gathering, _Gathered)
         texts = [(work.folder / name, numbers) for some in gathered for name, numbers in some.runs]
         tasks = [partial(_compare, ties, texts, own, search) for own in range(len(texts))]
         compared = work.stage("comparing", tasks, _Compared)
@@ -117,18 +110,45 @@ def list_pairs(job: Job, search: Search, output: Place, page: Place | None, repo
                 add_row(*_row(corpus, pair))
         totals = {"documents compared": corpus.compared, "pairs": by_rank.total()}
         if count := sum(some.with_boilerplate for some in gathered):
-            totals[f"documents with text that over {search.max_documents} have, which is ignored"] = count
+            totals[f"documents with text that over {scope.max_documents} have, which is ignored"] = count
         lines = [*corpus.describe({"read": corpus.records}), progress.counts(totals)]
         if page:
             shown = list(itertools.islice(pairs(), report_pairs))
             rows = list(_with_views(corpus, shown, texts, search, reports.Views(page)))
-            reports.write(page, "passages.html", summary=lines, rows=rows, total=by_rank.total())
+            unit = "tokens" if search.is_code else "letters"
+            reports.write(page, "passages.html", summary=lines, rows=rows, total=by_rank.total(), unit=unit)
         return Summary(lines, corpus.is_whole)
 
 
-def _sketch(settings: PageSettings, page: Page) -> Sketched:
-    found = letters(fold(read_content(page.text, page.html).text)[0])[0]
-    return Sketched(marks_of(found, settings) if len(found) >= settings.k + settings.window - 1 else b"")
+def _sketch(search: Search, page: Page) -> Sketched:
+    text = search.read(page)
+    winnowed = search.winnowed(text)
+    if winnowed.counted < winnowed.shortest:
+        return Sketched(b"")
+    # Lexing takes most of the time of a run, so it is not done again.
+    return Sketched(sorted_set(winnowed.hashes), note=msgspec.msgpack.encode(text) if search.is_code else b"")
+
+
+def _ways_back(corpus: Corpus, search: Search) -> Iterator[tuple[Span, _ReadAgain]]:
+    """Yield each span with a function that gives the texts of some of its documents."""
+    for span in corpus.spans():
+        if search.is_code:
+            parts = corpus.parts_of[bisect.bisect_right(corpus.bases, span.base) - 1]
+            yield span, partial(_from_notes, span, corpus.work.places([n for p in parts for n in p.pages]))
+        else:
+            yield span, partial(_from_shard, span, corpus.fields, search)
+
+
+def _from_shard(span: Span, fields: Fields, search: Search, numbers: list[int]) -> Iterator[tuple[int, Text]]:
+    return ((number, search.read(page)) for number, page in reread(span, fields, numbers))
+
+
+def _from_notes(span: Span, runs: list[Place], numbers: list[int]) -> Iterator[tuple[int, Text]]:
+    wanted, indices = set(numbers), (span.numbers[0] - span.base, span.numbers[1] - span.base)
+    # Each run is in order, but those of workers that took turns at a shard overlap.
+    for index, packed in heapq.merge(*(read_items([run], indices) for run in runs)):
+        if span.base + index in wanted:
+            yield span.base + index, _decode_text(msgspec.msgpack.decode(packed, type=Listed).note)
 
 
 def _tie(max_documents: int, buckets: Buckets) -> NDArray[Any]:
@@ -154,7 +174,7 @@ def _ties(numbers: NDArray[Any], targets: NDArray[Any], is_boilerplate: bool = F
     return rows
 
 
-def _gather(ties: list[Place], fields: Fields, span: Span, desk: Desk) -> _Gathered:
+def _gather(ties: list[Place], span: Span, read_again: _ReadAgain, desk: Desk) -> _Gathered:
     tied: set[int] = set()
     common = []
     for rows in read_rows(ties, _TIE, span.numbers):
@@ -164,10 +184,9 @@ def _gather(ties: list[Place], fields: Fields, span: Span, desk: Desk) -> _Gathe
     order = np.argsort(rows["key"])
     holders, marks = rows["key"][order].astype(np.int64), rows["to"][order]
     pieces = desk.pieces("texts")
-    for number, page in reread(span, fields, sorted(tied)):
-        utf8 = read_content(page.text, page.html).text.encode(errors="surrogatepass")
-        boilerplate = marks[slice(*holders.searchsorted([number, number + 1]))].tolist()
-        pieces.add(number, msgspec.msgpack.encode(_Text(page.id, utf8, boilerplate)))
+    for number, text in read_again(sorted(tied)):
+        text.boilerplate = marks[slice(*holders.searchsorted([number, number + 1]))].tolist()
+        pieces.add(number, msgspec.msgpack.encode(text))
     return _Gathered(list(zip(pieces.finish(), pieces.key_ranges, strict=True)), len(np.unique(holders)))
 
 
@@ -186,13 +205,11 @@ def _compare(ties: list[Place], texts: _Texts, own: int, search: Search, desk: D
         progress.reached(done / len(wanted_by))
         for number in wanted_by[source_number]:
             id, page = documents[number]
-            if not (spans := shared_both_ways(page, source, search.gap, search.min_length)):
-                continue
-            ranges, source_ranges = {span[:2] for span in spans}, {span[2:] for span in spans}
-            shares, shared = (page.share(ranges), source.share(source_ranges)), page.letters_in(ranges)
-            pair = _Pair(number, source_number, id, source_id, *shares, shared, len(ranges))
-            by_rank[rank := _RANKS - round(max(shares) * _RANKS)] += 1
-            pieces.add((rank + 1 << _LETTER_BITS) - shared, msgspec.msgpack.encode(pair))
+            passages, (letters, _), shares = search.shared(page, source)
+            if passages:
+                pair = _Pair(number, source_number, id, source_id, *shares, letters, len(passages))
+                by_rank[rank := _RANKS - round(max(shares) * _RANKS)] += 1
+                pieces.add((rank + 1 << _LETTER_BITS) - letters, msgspec.msgpack.encode(pair))
     return _Compared(pieces.finish(), by_rank)
 
 
@@ -201,7 +218,7 @@ def _read_texts(
 ) -> Iterator[tuple[int, tuple[str, Winnowed]]]:
     for number, packed in find_items(texts, numbers):
         text = _decode_text(packed)
-        yield number, (text.id, text.winnowed(search.settings))
+        yield number, (text.id, search.winnowed(text))
 
 
 def _in_order(runs: list[Place], by_rank: Counter[int]) -> Iterator[_Pair]:
@@ -217,21 +234,20 @@ def _in_order(runs: list[Place], by_rank: Counter[int]) -> Iterator[_Pair]:
 
 
 def _row(corpus: Corpus, pair: _Pair) -> Row:
-    shares = (round(share * _RANKS) / _RANKS for share in (pair.share, pair.source_share))
+    shares = (round(share, 4) for share in (pair.share, pair.source_share))
     files = corpus.label(pair.number), corpus.label(pair.source_number)
     return Row(pair.id, pair.source_id, next(shares), next(shares), pair.letters, pair.passages, *files)
 
 
 def _with_views(
     corpus: Corpus, pairs: Sequence[_Pair], texts: _Texts, search: Search, views: reports.Views
-) -> Iterator[tuple[Row, str]]:
+) -> Iterator[tuple[Row, list[str], str]]:
     views.clear()
     with progress.stage("drawing") as show:
         for pair in progress.each(pairs, show):
             earlier, later = (
                 _decode_text(t) for _, t in find_items(texts, [pair.source_number, pair.number])
             )
-            winnowed = later.winnowed(search.settings), earlier.winnowed(search.settings)
-            spans = shared_both_ways(*winnowed, search.gap, search.min_length)
-            view = report.side_by_side("Shared passages", (later.side(), earlier.side()), winnowed, spans)
-            yield _row(corpus, pair), views.add(view)
+            view = report.side_by_side("Shared passages", Pair(later, earlier, search))
+            shares = [report.percent(share) for share in (pair.share, pair.source_share)]
+            yield _row(corpus, pair), shares, views.add(view)

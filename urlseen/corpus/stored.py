@@ -61,7 +61,8 @@ def find_outcomes(corpus: Corpus, store: Index, settings: PageSettings, output: 
                     names.remember(entry.id, number, listed)
                     kept += bool(entry.keys) and not (nearest and nearest.is_repeated)
                     if nearest:
-                        outcome = Outcome(nearest.is_repeated, nearest.similarity, *names.shown(nearest.id))
+                        shown = names.shown(nearest.id)
+                        outcome = Outcome(nearest.is_repeated, nearest.similarity, *shown, nearest.id)
                         pieces.add(number, msgspec.msgpack.encode(outcome))
                 show(batch[-1][0] / corpus.records)
             origin.finish(store, kept)

@@ -15,7 +15,7 @@ from urlseen.corpus.runs import Item, Keys, write_items
 from urlseen_bloom.errors import DataLost, InvalidInput
 
 # Changes with any work file, and with how work is divided into tasks. Work of another version is done again.
-WORK_VERSION = 2
+WORK_VERSION = 3
 # What a task collects before it writes a run.
 PIECE_BYTES = 16 * 1024 * 1024
 _ITEM_OVERHEAD_BYTES = 100

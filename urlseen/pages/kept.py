@@ -93,7 +93,9 @@ class KeptPages:
         """Drop the page's boilerplate, and yield the kept pages with most of its other fingerprints."""
         with self._index.reading() as view:
             marked = view.marked(page.hashes.tobytes())
-        page.ignore([mark for mark, numbers in marked.items() if len(numbers) > MAX_PAGES_PER_PASSAGE])
+        page.ignore_boilerplate(
+            [mark for mark, pages in marked.items() if len(pages) > MAX_PAGES_PER_PASSAGE]
+        )
         hits = Counter(number for mark in page.hashes.tolist() for number in marked.get(mark, ()))
         for number, _ in hits.most_common(MAX_SOURCES):
             # One at a time, so that writers get their turn and one source is in memory.

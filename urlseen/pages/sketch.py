@@ -96,7 +96,7 @@ def band_keys(shingles: bytes, settings: PageSettings) -> bytes:
 
 
 def marks_of(text_letters: Units, settings: PageSettings) -> bytes:
-    return _sorted_set(fingerprints(text_letters, settings.k, settings.window)[0])
+    return sorted_set(fingerprints(text_letters, settings.k, settings.window)[0])
 
 
 def _read(page: Page) -> tuple[Content, Units]:
@@ -110,7 +110,7 @@ def make_sketch(content: Content, units: Units, settings: PageSettings) -> Sketc
     shingles = _shingles(units, settings)
     return Sketch(
         shingles,
-        figures=_sorted_set(np.frombuffer(loops.figure_hashes(units), np.uint32)),
+        figures=sorted_set(np.frombuffer(loops.figure_hashes(units), np.uint32)),
         lead=_shingles(fold(content.lead)[0], settings) if content.lead else b"",
         labels=array("I", labels).tobytes(),
         text=content.text.encode(errors="surrogatepass") if settings.passages else b"",
@@ -220,14 +220,14 @@ def _rest(text: str, chosen: bytes, settings: PageSettings) -> bytes:
 
 
 def _shingles(units: Units, settings: PageSettings) -> bytes:
-    return _sorted_set(np.frombuffer(_shingle_list(units, settings), np.uint32))
+    return sorted_set(np.frombuffer(_shingle_list(units, settings), np.uint32))
 
 
 def _shingle_list(units: Units, settings: PageSettings) -> bytes:
     return loops.shingle_hashes(units, settings.shingle_size, settings.shingles == "characters")
 
 
-def _sorted_set(values: NDArray[np.unsignedinteger]) -> bytes:
+def sorted_set(values: NDArray[np.unsignedinteger]) -> bytes:
     # Several times quicker than np.unique.
     values = np.sort(values)
     later = values[1:]

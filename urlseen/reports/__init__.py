@@ -26,9 +26,11 @@ def render(template: str, /, **values: object) -> Iterator[bytes]:
 def _environment() -> "jinja2.Environment":
     import jinja2  # Slow to import, and most runs write no report.
 
+    loader = jinja2.PackageLoader(__name__)
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__), autoescape=True, trim_blocks=True, lstrip_blocks=True
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False
     )
+    environment.globals["source"] = functools.cache(lambda name: loader.get_source(environment, name)[0])
     environment.filters |= {"sha256": _sha256, "thousands": "{:,}".format}
     return environment
 

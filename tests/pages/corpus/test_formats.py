@@ -94,7 +94,10 @@ def test_an_ending_decides_the_compression_and_the_separator(command, tmp_path):
     (tmp_path / "in.gz").write_bytes(gzip.compress(line(1, prose(1)) + line(2, prose(1))))
     command("dedupe", "in.gz", "--output", "kept.jsonl.zst", "--clusters", "c.tsv.gz")
     assert zstd.decompress((tmp_path / "kept.jsonl.zst").read_bytes()) == line(1, prose(1))
-    assert gzip.decompress((tmp_path / "c.tsv.gz").read_bytes()) == b"id\tcluster\r\n1\t1\r\n2\t1\r\n"
+    assert (
+        gzip.decompress((tmp_path / "c.tsv.gz").read_bytes())
+        == b"id\tcluster\tsimilarity\r\n1\t1\t\r\n2\t1\t1.000\r\n"
+    )
 
 
 @pytest.mark.parametrize(

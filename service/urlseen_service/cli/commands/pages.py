@@ -5,29 +5,32 @@ import functools
 import signal
 import sys
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import click
 import msgspec
 
-from urlseen import InvalidInput, Page
+from urlseen import InvalidInput
 from urlseen.corpus import outputs
 from urlseen.corpus.dedupe import Targets, dedupe
 from urlseen.corpus.inputs import find_inputs
 from urlseen.corpus.job import Job
-from urlseen.corpus.passages import Search, list_pairs
+from urlseen.corpus.passages import Scope, list_pairs
 from urlseen.corpus.places import Place, locate, remote_errors
 from urlseen.corpus.reading import Summary
-from urlseen.pages import Comparison, PageSettings, report
-from urlseen.pages import compare as compare_pages
-from urlseen.pages.documents import Fields, decode_page, read_file
+from urlseen.corpus.sources import read_input, with_starter
+from urlseen.pages import PageSettings, report
+from urlseen.pages.comparison import examine
+from urlseen.pages.documents import Fields
 from urlseen.pages.kept import MAX_PAGES_PER_PASSAGE
-from urlseen.pages.settings import Changes, resolve
+from urlseen.pages.search import CODE_K, CODE_WINDOW, Search, make_search
+from urlseen.pages.settings import Changes
 from urlseen_service.cli import options
 
 _DEFAULT = PageSettings()
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_PATH = click.Path(exists=True)
+# Starter code can be named, and one solution that goes round a class has more than a few copies.
+_MAX_DOCUMENTS_OF_CODE = 100
 
 
 def _setting(name: str, kind: "click.ParamType[Any]", help: str) -> options.Decorator:
@@ -61,11 +64,30 @@ _winnowing = options.together(
     _setting("k", click.INT, "Letters in the runs that passages are found by."),
     _setting("window", click.INT, "A passage has at least k + window - 1 letters. Smaller is slower."),
 )
-_joining = options.together(
+_searching = options.together(
+    _winnowing,
     click.option("--gap", default=0, show_default=True, help="Join passages this many characters apart."),
     click.option(
         "--min-length", default=0, show_default=True, help="Then drop passages of fewer characters."
     ),
+    click.option(
+        "--code",
+        is_flag=True,
+        help="Compare source code by its tokens, whatever its names, comments and layout. --k and --window "
+        f"then count tokens, and are {CODE_K} and {CODE_WINDOW}.",
+    ),
+    click.option(
+        "--language", metavar="NAME", help="Read code as this language of Pygments.  [default: by file name]"
+    ),
+    click.option(
+        "--starter",
+        metavar="PATH",
+        multiple=True,
+        help="Ignore what this file or folder has, as everyone was given it. May be repeated.",
+    ),
+)
+_report_pairs = click.option(
+    "--report-pairs", type=click.IntRange(1), default=1000, show_default=True, help="Pairs in the report."
 )
 _corpus = options.together(
     click.argument("files", nargs=-1, required=True),
@@ -104,6 +126,14 @@ def _over_a_corpus(command: Callable[..., Summary]) -> options.Command:
     return _corpus(run)
 
 
+def _search(flags: dict[str, Any], written: list[Place | None]) -> Search:
+    """Return what the flags of `_searching` and the settings ask for."""
+    starter = find_inputs(flags.pop("starter"))
+    outputs.check_apart(written, starter)
+    asked = [flags.pop(name) for name in ("gap", "min_length", "code", "language")]
+    return with_starter(make_search(cast(Changes, flags), *asked), starter)
+
+
 @click.group()
 def pages() -> None:
     """Find near-duplicate pages and copied passages."""
@@ -121,14 +151,15 @@ def pages() -> None:
 @_place(
     "--clusters",
     metavar="FILE",
-    help="Write a CSV file of id,cluster for every page. A cluster is the id of the page that was kept.",
+    help="Write a CSV file of id,cluster,similarity for every page. A cluster is the id of the kept page.",
 )
 @_place(
     "--report",
     "page",
     metavar="FILE",
-    help="Write an HTML page with the largest clusters, and pairs near the threshold.",
+    help="Write an HTML page with the clusters and the pairs near the threshold, each side by side.",
 )
+@_report_pairs
 @click.option(
     "--store",
     metavar="STORE",
@@ -150,6 +181,7 @@ def dedupe_command(
     output: Place | None,
     clusters: Place | None,
     page: Place | None,
+    report_pairs: int,
     store: str | None,
     name: str,
     **changes: Unpack[Changes],
@@ -167,23 +199,25 @@ def dedupe_command(
     """
     with options.opened(store, name, create=True) if store else contextlib.nullcontext() as engine:
         index = engine.data.index("pages") if engine else None
-        return dedupe(job, Targets(output_dir, output, clusters, page), index, changes)
+        return dedupe(job, Targets(output_dir, output, clusters, page), index, changes, report_pairs)
 
 
 @pages.command("passages")
 @_place("--output", metavar="FILE", default="-", help="Write the CSV file here.  [default: standard output]")
 @_place("--report", "page", metavar="FILE", help="Write an HTML page that links to each pair, side by side.")
+@_report_pairs
+@_searching
 @click.option(
-    "--report-pairs", type=click.IntRange(1), default=1000, show_default=True, help="Pairs in the report."
+    "--submissions",
+    is_flag=True,
+    help="With --code: each of FILES is one document, whose own files are not compared with each other. If "
+    "there is only one, each folder or file in it is.",
 )
-@_winnowing
-@_joining
 @click.option(
     "--max-documents",
     type=click.IntRange(2, 1000),
-    default=MAX_PAGES_PER_PASSAGE,
-    show_default=True,
-    help="Text in more documents than this is boilerplate, and is ignored.",
+    help="Text in more documents than this is boilerplate, and is ignored.  "
+    f"[default: {MAX_PAGES_PER_PASSAGE}; {_MAX_DOCUMENTS_OF_CODE} for code]",
 )
 @_over_a_corpus
 def passages_command(
@@ -191,68 +225,57 @@ def passages_command(
     output: Place,
     page: Place | None,
     report_pairs: int,
-    gap: int,
-    min_length: int,
-    max_documents: int,
-    **changes: Unpack[Changes],
+    submissions: bool,
+    max_documents: int | None,
+    **flags: Any,
 ) -> Summary:
     """List the pairs of documents that share passages, with how much of each is shared, most first.
 
-    FILES are read as by `urlseen pages dedupe`. The source in a pair is the document that comes first.
+    FILES are read as by `urlseen pages dedupe`; with --code, they are source files and folders of them. The
+    source in a pair is the document that comes first.
 
     \b
-    Example:
+    Examples:
       urlseen pages passages essays/ --output pairs.csv --report pairs.html
+      urlseen pages passages class/ --code --submissions --starter handout/ --report pairs.html
     """
-    search = Search(resolve(None, changes), gap, min_length, max_documents)
-    return list_pairs(job, search, output, page, report_pairs)
+    search = _search(flags, [output, page])
+    if submissions and not search.is_code:
+        raise InvalidInput("--submissions is for folders of source files: give --code too.")
+    usual = _MAX_DOCUMENTS_OF_CODE if search.is_code else MAX_PAGES_PER_PASSAGE
+    return list_pairs(job, search, Scope(max_documents or usual, submissions), output, page, report_pairs)
 
 
 @pages.command()
-@click.argument("a", type=_FILE)
-@click.argument("b", type=_FILE)
+@click.argument("a", type=_PATH)
+@click.argument("b", type=_PATH)
 @_place("--html", metavar="FILE", help="Write both texts side by side, with the passages marked.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with the texts that the offsets refer to.")
 @_similarity
-@_winnowing
-@_joining
-def compare(
-    a: Path, b: Path, html: Place | None, as_json: bool, gap: int, min_length: int, **changes: Unpack[Changes]
-) -> None:
+@_searching
+def compare(a: str, b: str, html: Place | None, as_json: bool, **flags: Any) -> None:
     """Print how similar two files are, and the passages they share.
 
-    A and B are HTML, prose or source code. Letter case, white space and punctuation are ignored. Offsets
-    count characters from 0: in the file, or for HTML in its main text.
+    A and B are HTML or prose, in which letter case, white space and punctuation are ignored. Offsets count
+    characters from 0: in the file, or for HTML in its main text. With --code they are source files, or
+    folders of them.
 
     \b
     For reworded copies, try:
       urlseen pages compare a.txt b.txt --k 14 --window 4 --gap 200 --min-length 150
     """
-    if html:
-        outputs.check_apart([html], find_inputs([str(a), str(b)]))
-        outputs.check_html(html)
-    page, source = _read_page(a), _read_page(b)
-    comparison = compare_pages(page, source, gap=gap, min_length=min_length, **changes)
-    if html:
-        view = report.of_comparison(comparison, (page.id, source.id), resolve(None, changes), gap, min_length)
-        with remote_errors(), html.create_named() as file:
-            file.write(view)
-    click.echo(msgspec.json.encode(comparison) if as_json else _describe(comparison))
-
-
-def _read_page(path: Path) -> Page:
-    try:
-        with path.open("rb") as file:
-            return decode_page(click.format_filename(path), *read_file(file, path.name))
-    except InvalidInput as error:
-        raise InvalidInput(f"{path}: {error}") from None
-
-
-def _describe(comparison: Comparison) -> str:
-    lines = [f"similarity {comparison.similarity:.3f} ({report.verdict(comparison)})"]
-    lines.append(f"passages: {len(comparison.passages)}")
-    for passage in comparison.passages:
-        where = f"A {passage.start}-{passage.end} = B {passage.source_start}-{passage.source_end}"
-        # As a literal, so that a page's control characters cannot drive the terminal.
-        lines.append(f"  {where}  {report.excerpt(comparison.text[passage.start : passage.end])!r}")
-    return "\n".join(lines)
+    with remote_errors():
+        (first,), (second,) = find_inputs([a]), find_inputs([b])
+        if html:
+            outputs.check_apart([html], [first, second])
+            outputs.check_html(html)
+        search = _search(flags, [html])
+        comparison, pair = examine(read_input(first, search), read_input(second, search), search)
+        verdict = report.verdict(pair, comparison.similarity, comparison.reason)
+        if html:
+            with html.create_named() as file:
+                file.write(report.side_by_side(f"Similarity {verdict}", pair))
+    if as_json:
+        click.echo(msgspec.json.encode(comparison))
+    else:
+        click.echo("\n".join([f"similarity {verdict}", *report.describe(pair)]))
