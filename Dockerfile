@@ -2,7 +2,7 @@ FROM python:3.11-slim-bookworm AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev
 WORKDIR /source
 COPY . .
-RUN python -m venv /opt/urlseen && /opt/urlseen/bin/pip install --no-cache-dir --constraint constraints.txt '.[demo]'
+RUN python -m venv /opt/urlseen && /opt/urlseen/bin/pip install --no-cache-dir --constraint constraints.txt '.[all,demo]'
 # The extensions are optional to pip, and without them the image would be many times slower.
 RUN /opt/urlseen/bin/python -P -c "import urlseen_bloom._kernel, urlseen.urls.rules._plain, urlseen.urls.texts._texts, urlseen.pages._kernel"
 

@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 C_SOURCES := $(wildcard bloom/*/*.[ch] urlseen/*/*.[ch] urlseen/*/*/*.[ch])
-EXTRAS := scrapy,crawlee,parquet,demo,plot
+EXTRAS := all,scrapy,crawlee,parquet,demo,plot
 SCRAPY_TESTS := $(patsubst %,tests/crawling/test_%.py,dupefilter payloads scheduler scrapy_hosts similar)
+NEWEST_TESTS := tests/filters tests/queues tests/api
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 .PHONY: run demo test test-model test-peers test-lowest lint benchmarks pins redis redis6 seaweedfs
@@ -21,16 +22,22 @@ test: .venv/dev redis
 test-model: .venv/dev redis
 	MODEL_ROUNDS=$(or $(ROUNDS),30) MODEL_SEED=$(or $(SEED),1) $(BIN)/pytest --numprocesses auto --maxprocesses 4 tests/model $(FLAGS)
 
-test-peers: .venv/dev redis redis6 seaweedfs .tools/scrapy-oldest .tools/scrapy-refused
+test-peers: .venv/dev redis redis6 seaweedfs .tools/scrapy-oldest .tools/newest
 	$(INSTALL) --group peers
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m peers $(FLAGS)
 	PYTHONPATH=$(CURDIR)/.tools/scrapy-oldest $(BIN)/pytest --numprocesses 2 --dist worksteal $(SCRAPY_TESTS)
+	[ ! -e .tools/newest/bin/python ] || .tools/newest/bin/python -m pytest --numprocesses 2 --dist worksteal -m 'not peers' $(NEWEST_TESTS)
 
-# Older versions of Scrapy, which stand in front of the pinned one on the path.
-.tools/scrapy-oldest: SCRAPY := 2.14.0
-.tools/scrapy-refused: SCRAPY := 2.13.4
-.tools/scrapy-oldest .tools/scrapy-refused: | .venv/dev
-	$(BIN)/python -m pip install --quiet --no-deps --target $@ scrapy==$(SCRAPY) twisted==25.5.0
+# The newest Python that conda-forge has, with the light install.
+.tools/newest: pyproject.toml constraints.txt
+	@if command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge python=3.15 pip && \
+		$@/bin/python -m pip install --quiet --constraint constraints.txt --editable . pytest pytest-asyncio pytest-xdist hypothesis; \
+	fi
+
+# The oldest version of Scrapy, which stands in front of the pinned one on the path.
+.tools/scrapy-oldest: | .venv/dev
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ scrapy==2.14.0 twisted==25.5.0
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows.
 test-lowest: redis
@@ -79,7 +86,7 @@ seaweedfs:
 
 .venv/product: pyproject.toml constraints.txt $(C_SOURCES)
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable '.[demo]'
+	$(INSTALL) --editable '.[all,demo]'
 	touch $@
 
 .venv/dev: .venv/product

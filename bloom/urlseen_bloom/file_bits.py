@@ -16,7 +16,7 @@ from typing import cast
 
 from urlseen_bloom import file_header
 from urlseen_bloom.errors import DataLost, FilterFull, UnknownFilter
-from urlseen_bloom.file_header import CHANGES, QUEUE_SERIAL, SYNCED_AT_MS, Contents, Header
+from urlseen_bloom.file_header import CHANGES, LAST_RECEIPT_MS, QUEUE_SERIAL, SYNCED_AT_MS, Contents, Header
 from urlseen_bloom.files import begin_partial, sync_file, sync_folder
 from urlseen_bloom.local import GONE, LocalBits, advise
 from urlseen_bloom.lock import Lock
@@ -70,6 +70,14 @@ class FileBits(LocalBits):
     @queue_serial.setter
     def queue_serial(self, serial: int) -> None:
         self._words[QUEUE_SERIAL] = serial
+
+    @property
+    def last_receipt_ms(self) -> int:
+        return self._words[LAST_RECEIPT_MS]
+
+    @last_receipt_ms.setter
+    def last_receipt_ms(self, milliseconds: int) -> None:
+        self._words[LAST_RECEIPT_MS] = milliseconds
 
     def load(self) -> Manifest:
         if self._words[CHANGES] != self._changes:

@@ -18,7 +18,7 @@ PAGE = 4096
 SIZE = 3 * PAGE
 
 # Indexes of the first page's 64-bit words, which change too often to carry a checksum.
-CHANGES, QUEUE_SERIAL, SYNCED_AT_MS, FIRST_COUNT = 3, 4, 5, 8
+CHANGES, QUEUE_SERIAL, SYNCED_AT_MS, LAST_RECEIPT_MS, FIRST_COUNT = 3, 4, 5, 6, 8
 
 _START = struct.Struct("<16sQ")
 _FRAME = struct.Struct("<II")

@@ -26,6 +26,8 @@ def advise(region: mmap.mmap, advice: str) -> bool:
 class LocalBits(Bits):
     queue_serial: int
     """How many batches the filter's queue has taken. A queue that knows of fewer is older than the bits."""
+    last_receipt_ms: int
+    """When a receipt was last kept. If those beside the bits are older, some were lost."""
     _manifest: Manifest
     _views: dict[int, memoryview]
     _counts: MutableSequence[int]
@@ -73,7 +75,7 @@ class LocalBits(Bits):
 class MemoryBits(LocalBits):
     def __init__(self, manifest: Manifest) -> None:
         self.lock = Lock()
-        self.queue_serial = 0
+        self.queue_serial = self.last_receipt_ms = 0
         self._counts = [0] * COUNT_SLOTS
         self._views = {}
         self._closed = False

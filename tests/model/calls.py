@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+import msgspec
 from pytest import approx
 
 from tests.model.model import RECEIPT_SECONDS, STATES, Entry
-from urlseen.api.local_queue import as_raws
-from urlseen.api.messages import ToClaim, ToFinish, ToRecord
+from urlseen.api.messages import Claims, ToClaim, ToExchange, ToFinish, ToRecord
+from urlseen.core.dispatch.dispatcher import Caller
 from urlseen.frontier import claims, payloads
 from urlseen.stores.receipts import Receipt
 
@@ -42,17 +43,27 @@ class Record(Call):
     request: str | None = None
 
     def run(self, worker):
-        return Merged([self]).run(worker)[0]
+        recording = worker.engine.recording_of(self.message(), self.receipt())
+        return recording.answers(worker.engine.record([recording])[0])
 
-    def recording(self, engine):
+    def receipt(self):
+        return self.request and Receipt.of(self.request, b"")
+
+    def as_exchange(self):
+        return Caller("default", receipt=self.receipt()), ToExchange(self.message())
+
+    def from_exchange(self, answer):
+        return msgspec.json.decode(msgspec.json.encode(answer.enqueue.seen))
+
+    def message(self):
         message = ToRecord(urls=[link.url for link in self.links], enqueue=self.enqueue)
         if self.enqueue:
-            message.payloads = as_raws([link.payload for link in self.links])
+            message.payloads = [msgspec.Raw(b"%d" % link.payload) for link in self.links]
             message.priority = [link.priority for link in self.links]
             message.force = [link.force for link in self.links]
             message.delay_seconds = [link.delay_seconds for link in self.links]
             message.hosts = [link.group for link in self.links]
-        return engine.recording_of(message, self.request and Receipt.of(self.request, b""))
+        return message
 
     def parts(self, answer):
         return [
@@ -121,17 +132,17 @@ class Record(Call):
 
 @dataclass
 class Merged(Call):
-    """Requests that the server records together."""
+    """Calls that go through a server's lane together: records of one kind, and then a claim."""
 
-    records: list
+    calls: list
 
     def run(self, worker):
-        recordings = [record.recording(worker.engine) for record in self.records]
-        return [x.answers(new) for x, new in zip(recordings, worker.engine.record(recordings), strict=True)]
+        answers = worker.serve([call.as_exchange() for call in self.calls])
+        return [call.from_exchange(answer) for call, answer in zip(self.calls, answers, strict=True)]
 
     def judge(self, model, answer, doubts):
-        for record, each in zip(self.records, answer, strict=True):
-            record.judge(model, each, doubts)
+        for call, each in zip(self.calls, answer, strict=True):
+            call.judge(model, each, doubts)
 
 
 @dataclass
@@ -205,6 +216,14 @@ class Claim(Call):
         outcome = worker.engine.step(settlements, [want])
         lost = claims.tally(settlements[0], outcome.settled[0])[1] if self.done else []
         return lost, claims.answer(outcome.claimed[0], outcome, payloads.as_value)
+
+    def as_exchange(self):
+        claim = ToClaim(self.limit, self.lease_seconds, 0, self.max_per_host, self.skip_hosts)
+        return Caller("default"), ToExchange(done=ToFinish(self.done) if self.done else None, claim=claim)
+
+    def from_exchange(self, answer):
+        look = msgspec.json.decode(msgspec.json.encode(answer.claim), type=Claims)
+        return answer.done.lost if self.done else [], look
 
     def parts(self, answer):
         alone = Claim(self.limit, self.lease_seconds, self.max_per_host, self.skip_hosts)

@@ -1,5 +1,6 @@
 """Two workers on one store, whose every answer is held to the model."""
 
+import asyncio
 import contextlib
 import itertools
 import tempfile
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import msgspec
 from pytest import approx
@@ -14,10 +16,9 @@ from pytest import approx
 from tests.model.calls import Check, Claim, Done, Link, Merged, Record, Retry, SetHost, judge_host
 from tests.model.model import STATES, Model
 from tests.model.points import HALFWAY, REPLYING, SENDING, Crash, Cut, Points
-from urlseen import Unavailable
+from urlseen import Filter, Unavailable
 from urlseen.api import messages
-from urlseen.api.local_queue import Hosts, Queue
-from urlseen.core.engine import Engine
+from urlseen.core.dispatch.dispatcher import Dispatcher
 from urlseen.core.transfer import frames, snapshots
 from urlseen.stores import locate
 
@@ -67,8 +68,19 @@ class Worker:
     """Stands for one process."""
 
     def __init__(self, store, settings):
-        self.store, self.engine = store, Engine.open(store, NAME, settings, create=True)
-        self.queue, self.hosts = Queue(self.engine), Hosts(self.engine)
+        with mock.patch("urlseen.api.filter.locate", return_value=(store, NAME)):
+            self.filter = Filter(**settings)
+        self.store, self.engine = store, self.filter._engine
+        self.queue, self.hosts = self.filter.queue, self.filter.hosts
+
+    def serve(self, requests):
+        """Return the answers to callers' exchanges that reach a server in one turn of its loop."""
+
+        async def together():
+            dispatcher = Dispatcher(self.filter._local.catalog)
+            return await asyncio.gather(*(dispatcher.exchange(*request) for request in requests))
+
+        return asyncio.run(together())
 
     def is_locked_out(self):
         lock = self.engine.seen.bits.lock
@@ -287,8 +299,8 @@ class Crawl(contextlib.ExitStack):
 
         Until a store has seen that a lease ran out, it may treat a late worker as a punctual one.
         """
-        for call in calls:
-            if not isinstance(call, Record | Merged | Check) and (not isinstance(call, Claim) or call.done):
+        for call in (each for x in calls for each in (x.calls if isinstance(x, Merged) else [x])):
+            if not isinstance(call, Record | Check) and (not isinstance(call, Claim) or call.done):
                 self._catch_up(always=self._has_unseen_lapses, if_lagging=not isinstance(call, Claim | Done))
 
     def _catch_up(self, always=False, if_lagging=True):
@@ -311,8 +323,11 @@ class Crawl(contextlib.ExitStack):
         if isinstance(call, Record) and call.request:
             self.records.append(call)
         answer = call.run(worker)
-        if isinstance(call, Claim):
-            self.claim_ids += [claim.id for claim in answer[1].claims]
+        for each, its in (
+            zip(call.calls, answer, strict=True) if isinstance(call, Merged) else [(call, answer)]
+        ):
+            if isinstance(each, Claim):
+                self.claim_ids += [claim.id for claim in its[1].claims]
         return answer
 
     def _restart(self, which):

@@ -78,8 +78,8 @@ class Chooser:
             self.pick([None, *POINTS.get(type(call), STEP_POINTS)]), self.pick([0, 0, 0, 1, 2, 3, 5, 8])
         )
 
-    def record(self, urls=URLS):
-        enqueue, links = self.rarely(False, True, usually=True), []
+    def record(self, urls=URLS, enqueue=None):
+        enqueue, links = self.rarely(False, True, usually=True) if enqueue is None else enqueue, []
         for url in self.some(urls, 4):
             links.append(link := self.crawl.link(url))
             if enqueue:
@@ -92,8 +92,9 @@ class Chooser:
         return self.crawl.retry_of(self.pick(records[-3:])) if records else self.record()
 
     def merged(self):
-        urls = self.some(URLS, 5)
-        return calls.Merged([self.record(urls), self.record(urls)])
+        urls, enqueue = self.some(URLS, 5), self.rarely(False, usually=True)
+        records = [self.record(urls, enqueue), self.record(urls, enqueue)]
+        return calls.Merged(records + self.pick([[], [self.claim()]]))
 
     def forget(self, urls=None):
         urls = self.some(urls or sorted(self.crawl.urls) or URLS, 3)
@@ -185,7 +186,7 @@ class Crawling(RuleBasedStateMachine):
         self.steps += 1
         chooser = Chooser(self.crawl, f"{self.steps} {seed}", self.is_removable)
         for _ in range(chooser.random.randint(0, 6)):
-            self.do("call", chooser.call([*WORK, "merged", "set_host", "set_host"]))
+            self.do("call", chooser.call([*WORK, "merged", "merged", "set_host", "set_host"]))
             if seconds := chooser.rarely(*WAITS[:7]):
                 self.do("wait", seconds)
         if chooser.pick([True, False]):

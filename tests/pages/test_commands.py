@@ -146,7 +146,9 @@ def test_deleting_a_bad_line_and_running_again_loses_no_page(command, tmp_path):
     lines = [json.dumps({"text": prose(n)}).encode() + b"\n" for n in (1, 2, 3, 1)]
     for start in (b"bad\n", b""):
         (tmp_path / "in").write_bytes(start + b"".join(lines))
-        command("dedupe", "in", "--store", "store", "--output", "out", "--clusters", "c", status=int(bool(start)))
+        command(
+            "dedupe", "in", "--store", "store", "--output", "out", "--clusters", "c", status=int(bool(start))
+        )
         assert (tmp_path / "out").read_bytes() == b"".join(lines[:3])
     assert clusters(tmp_path / "c")[-1] == ("in:4", "in:1")
 

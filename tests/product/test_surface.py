@@ -1,10 +1,8 @@
-"""What programs may rely on. A line may be added to surface.txt, but never changed or removed.
-
-Running this file adds the missing lines.
-"""
+"""surface.txt lists the names, flags and routes that the docs show. Running this file rewrites it."""
 
 import importlib
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +17,8 @@ from urlseen_service.http import openapi
 from urlseen_service.http.app import all_routes
 
 LISTED = Path(__file__).parent.parent / "surface.txt"
+ROOT = LISTED.parent.parent
+DOCS = "\n".join(path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")))
 MODULES = ["urlseen", "urlseen.pages", "urlseen.records", "urlseen.scrapy", "urlseen.crawlee"]
 
 
@@ -69,8 +69,7 @@ def python():
     for kind in (urlseen.Filter, urlseen.Client, urlseen.AsyncClient):
         yield f"urlseen.{kind.__name__}{arguments(kind)}"
     yield from (f"urlseen.Filter({setting}=)" for setting in Options.__annotations__)
-    with urlseen.Filter(capacity=1) as local, urlseen.Client() as client:
-        yield from members("urlseen.Filter.queue", type(local.queue))
+    with urlseen.Client() as client:
         for part in ("queue", "hosts", "pages", "records"):
             yield from members(f"urlseen.Client.{part}", type(getattr(client, part)))
 
@@ -101,22 +100,22 @@ def routes():
             )
 
 
+def is_shown(line):
+    name = re.split(r"[ .]", line.partition("(")[0])[-1]
+    return re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", DOCS, re.IGNORECASE) is not None
+
+
 def surface():
-    return sorted({*python(), *flags(), *routes()})
+    return sorted(filter(is_shown, {*python(), *flags(), *routes()}))
 
 
-def test_the_public_surface_is_the_listed_one():
-    """A call that has gained optional arguments is listed again, beside its older line."""
-    present, listed = set(surface()), set(LISTED.read_text().splitlines())
-    assert present - listed == set()
-    assert [old for old in listed - present if not any(extends(new, old) for new in present)] == []
+def test_what_the_docs_show_is_the_listed_surface():
+    """A line that goes or changes breaks programs, and needs its step in the changelog."""
+    assert surface() == LISTED.read_text().splitlines()
 
 
-def extends(new, old):
-    start = old.removesuffix(")")
-    if start == old or not new.startswith(start if start.endswith("(") else start + ", "):
-        return False
-    return all(x.endswith("=") or x.startswith("*") for x in new[len(start) : -1].strip(", ").split(", "))
+def test_the_docs_show_every_flag():
+    assert [line for line in flags() if " --" in line and not is_shown(line)] == []
 
 
 @pytest.mark.parametrize(("path", "command"), list(commands()), ids=[path for path, _ in commands()])
@@ -132,4 +131,4 @@ def test_importing_the_filter_and_the_client_loads_nothing_heavy():
 
 
 if __name__ == "__main__":
-    LISTED.write_text("\n".join(sorted({*surface(), *LISTED.read_text().splitlines()})) + "\n")
+    LISTED.write_text("\n".join(surface()) + "\n")

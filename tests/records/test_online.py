@@ -72,7 +72,11 @@ def test_of_racing_copies_exactly_one_is_new(open_index):
 def test_settings_are_stored_and_fixed(records, open_index):
     assert records.settings == RecordSettings()
     settings = records.configure(threshold=0.99, ignore=["Opened"], rank=["name"])
-    assert RecordIndex(open_index()).settings == settings == RecordSettings(0.99, ["Opened"], [["name"]])
+    assert (
+        RecordIndex(open_index()).settings
+        == RecordSettings(**settings)
+        == RecordSettings(0.99, ["Opened"], [["name"]])
+    )
     assert not records.seen("a", HERON) and not records.seen("b", HERON_AGAIN)
     assert records.seen("c", HERON | {"opened": "never", "url": "https://example.org/c"})
     with pytest.raises(Conflict, match=r"threshold=0\.99, not 0\.5"):

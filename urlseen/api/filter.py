@@ -1,16 +1,24 @@
-"""The Python API for use without a server."""
+"""The Python API without a server: the clients' operations, carried out by an engine in this process."""
 
+import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from urlseen.api.local_queue import Hosts, Queue, as_list, as_raws
-from urlseen.api.messages import Stats, ToRecord, checked
+import msgspec
+
+from urlseen.api.client.blocking import BlockingDriver
+from urlseen.api.client.operations import Operations
+from urlseen.api.client.protocol import Key, Plan, Route, Service, T, given
+from urlseen.api.messages import InvalidInput, ToExchange, ToRecord, UnknownFilter
+from urlseen.core import operations
+from urlseen.core.catalog import NO_CAPS, Catalog
+from urlseen.core.dispatch.jobs import Job, apply
 from urlseen.core.engine import Engine
-from urlseen.core.settings import Options
+from urlseen.core.settings import Options, Settings
 from urlseen.stores import DEFAULT_NAME, locate
+from urlseen.stores.receipts import Receipt
 from urlseen.urls.batch import Batch
-from urlseen_bloom.errors import InvalidInput
 from urlseen_bloom.flags import opposite
 
 if TYPE_CHECKING:
@@ -18,13 +26,12 @@ if TYPE_CHECKING:
     from urlseen.records import RecordIndex
 
 
-class Filter:
+class Filter(Operations[BlockingDriver]):
     """A set of URLs that may call a new one seen, at most at its error rate, and never forgets by accident.
 
     Of all threads, processes and servers that record one URL in one store, exactly one hears "new".
     `store` is "memory", a folder, a `.bloom` file or a Redis address. A filter reopens with no settings,
-    and refuses one that contradicts its own. Each `*_many` method takes URLs, or opaque `keys` that no URL
-    rules touch, and answers None for an invalid one, where the method for one URL raises `InvalidInput`.
+    and refuses one that contradicts its own.
     """
 
     def __init__(
@@ -35,86 +42,11 @@ class Filter:
         create: bool = True,
         **settings: Unpack[Options],
     ) -> None:
-        self._store, name = locate(store, name)
-        try:
-            self._engine = Engine.open(self._store, name, settings, create)
-        except BaseException:
-            self._store.close()
-            raise
+        self._local = _InProcess(store, name, settings, create)
+        super().__init__(self._local, BlockingDriver(self._local))
 
-    def seen(self, url: str) -> bool:
-        """Record a URL, and say whether it was seen before."""
-        return not self._engine.add(self._one(url))[0]
-
-    def add(self, url: str) -> bool:
-        """Record a URL, and say whether it is new: the opposite of `seen`."""
-        return not self.seen(url)
-
-    def check(self, url: str) -> bool:
-        """Say whether a URL is seen, recording nothing. `url in filter` does the same."""
-        return not self._engine.check(self._one(url))[0]
-
-    __contains__ = check
-
-    def forget(self, url: str) -> bool:
-        """Make a URL of a removable filter new again, and say whether it was seen."""
-        return bool(self._engine.forget(self._one(url))[0])
-
-    def seen_many(
-        self, urls: Iterable[str] | None = None, *, keys: Iterable[str] | None = None
-    ) -> list[bool | None]:
-        batch = self._many(urls, keys)
-        return batch.answers(opposite(self._engine.add(batch)))
-
-    def check_many(
-        self, urls: Iterable[str] | None = None, *, keys: Iterable[str] | None = None
-    ) -> list[bool | None]:
-        batch = self._many(urls, keys)
-        return batch.answers(opposite(self._engine.check(batch)))
-
-    def forget_many(
-        self, urls: Iterable[str] | None = None, *, keys: Iterable[str] | None = None
-    ) -> list[bool | None]:
-        batch = self._many(urls, keys)
-        return batch.answers(self._engine.forget(batch))
-
-    def enqueue(
-        self,
-        urls: Iterable[str],
-        *,
-        keys: Iterable[str | None] | None = None,
-        payloads: Sequence[Any] | None = None,
-        priority: int | Sequence[int] = 0,
-        force: bool | Sequence[bool] = False,
-        delay_seconds: float | Sequence[float] = 0,
-        hosts: str | Sequence[str | None] | None = None,
-    ) -> list[bool | None]:
-        """As `seen_many`, and the new URLs are now pending; with `force`, the seen ones too.
-
-        A URL with a key beside it is decided by that key. `hosts` groups URLs another way than by their
-        own hosts. A blocked URL is neither queued nor recorded, and its answer is None.
-        """
-        request = checked(
-            ToRecord,
-            enqueue=True,
-            priority=list(priority) if isinstance(priority, Sequence) else priority,
-            force=list(map(bool, force)) if isinstance(force, Sequence) else bool(force),
-            delay_seconds=delay_seconds,
-            **{"host" if isinstance(hosts, str) else "hosts": hosts},
-        )
-        # Unchecked, since a bad item fails only itself.
-        request.urls, request.keys = as_list(urls), None if keys is None else as_list(keys)
-        request.payloads = as_raws(payloads)
-        recording = self._engine.recording_of(request)
-        return recording.answers(self._engine.record([recording])[0])
-
-    @property
-    def queue(self) -> Queue:
-        return Queue(self._engine)
-
-    @property
-    def hosts(self) -> Hosts:
-        return Hosts(self._engine)
+    def __contains__(self, url: str) -> bool:
+        return self.check(url)
 
     @property
     def pages(self) -> "PageIndex":
@@ -124,16 +56,10 @@ class Filter:
     def records(self) -> "RecordIndex":
         return self._engine.records
 
-    def stats(self) -> Stats:
-        return self._engine.stats()
-
-    def sync(self) -> None:
-        """Make what was recorded survive a power cut, and free what has expired. `close` syncs too."""
-        self._engine.maintain()
-
     def close(self) -> None:
-        self._engine.close()
-        self._store.close()
+        """Sync, and close the store."""
+        self._driver.run(self._release_held())
+        self._local.catalog.close()
 
     def __enter__(self) -> Self:
         return self
@@ -141,14 +67,95 @@ class Filter:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _one(self, url: str) -> Batch:
+    @property
+    def _engine(self) -> Engine:
+        return self._local.engine
+
+    # These two skip JSON, which would cost more than the filter itself.
+
+    def _about_one(self, path: str, url: str) -> Plan[bool]:
         batch = self._engine.batch([url])
         batch.require_valid()
-        return batch
+        return bool(self._flags(path, batch)[0])
+        yield
 
-    def _many(self, urls: Iterable[str] | None, keys: Iterable[str] | None) -> Batch:
-        if urls is not None and keys is None:
-            return self._engine.batch(as_list(urls))
-        if keys is not None and urls is None:
-            return self._engine.batch(None, as_list(keys))
-        raise InvalidInput("give either urls or keys")
+    def _about_many(
+        self, path: str, field: str, items: list[str], key: str | None = None
+    ) -> Plan[list[bool | None]]:
+        if key:
+            return (yield from super()._about_many(path, field, items, key))
+        batch = self._engine.batch(items) if field == "urls" else self._engine.batch(None, items)
+        return batch.answers(self._flags(path, batch))
+
+    def _flags(self, path: str, batch: Batch) -> bytes:
+        if path == "/forget":
+            return self._engine.forget(batch)
+        return opposite(self._engine.add(batch) if path == "/seen" else self._engine.check(batch))
+
+
+class _InProcess(Service):
+    """Answers as a server would. It stays with the filter that it opened, even if that is replaced."""
+
+    is_remote = False
+
+    def __init__(
+        self, location: str | os.PathLike[str], name: str, settings: Mapping[str, Any], create: bool
+    ) -> None:
+        store, self.filter = locate(location, name)
+        self.catalog = Catalog(store, Settings(), NO_CAPS)
+        try:
+            self.engine = self.catalog.opened[self.filter] = Engine.open(store, self.filter, settings, create)
+        except BaseException:
+            store.close()
+            raise
+
+    def call(
+        self,
+        route: Route,
+        answer: type[T],
+        body: bytes = b"",
+        *,
+        key: Key | None = None,
+        extra_seconds: float = 0,
+        waits_for_room: bool = True,
+    ) -> Plan[T]:
+        try:
+            answered = self._answer(
+                route, body, Receipt.of(key.text, body) if key and not key.is_fresh else None
+            )
+        except msgspec.ValidationError as error:
+            raise InvalidInput(f"bad argument: {error}") from None
+        except RecursionError:
+            raise InvalidInput("a payload is nested too deeply") from None
+        return msgspec.json.decode(msgspec.json.encode(answered), type=answer)
+        yield
+
+    def _answer(self, route: Route, body: bytes, receipt: Receipt | None) -> object:
+        if route.path == "/exchange":
+            return self._exchange(
+                Job(operations.as_exchange(msgspec.json.decode(body, type=ToExchange)), receipt)
+            ).answer
+        if route.path == "/seen":
+            return self._exchange(
+                Job(ToExchange(msgspec.json.decode(body, type=ToRecord)), receipt)
+            ).answer.enqueue
+        operation = operations.ALL[route.method, route.path]
+        arguments: dict[str, Any] = {operation.part: route.part} if operation.part else {}
+        if operation.body_type:
+            arguments["body"] = msgspec.json.decode(body, type=operation.body_type)
+        if operation.query_type:
+            arguments["query"] = msgspec.convert(given(route.query), operation.query_type)
+        if not operation.takes_catalog:
+            return operation.run(self.engine, **arguments)
+        answer = operation.run(
+            self.catalog, **({"name": self.filter} if operation.takes_name else {}) | arguments
+        )
+        with contextlib.suppress(UnknownFilter):
+            self.engine = self.catalog.get(self.filter)  # It may have been deleted and made again.
+        return answer
+
+    def _exchange(self, job: Job) -> Job:
+        apply([job], self.engine)
+        if job.error:
+            raise job.error
+        return job

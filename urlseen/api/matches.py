@@ -53,6 +53,15 @@ class Passage(msgspec.Struct, frozen=True):
     source_end: int
 
 
+class IndexSettings(dict[str, Any]):
+    """The settings of an index of pages or records, by key or as attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
 def check_merge(merge: object) -> None:
     if merge not in ("sure", "likely"):
         raise InvalidInput(f"merge must be 'sure' or 'likely', not {merge!r}.")

@@ -22,6 +22,10 @@ from urlseen_bloom.errors import UrlseenError as UrlseenError
 
 Message = TypeVar("Message")
 
+IDEMPOTENCY_KEY = "Idempotency-Key"
+TRY = "Urlseen-Try"
+"""A header: how often a request with an idempotency key has been sent, counted from 1."""
+
 Count = Annotated[int, Meta(ge=1, le=limits.MAX_CLAIMS)]
 Delay = Annotated[float, Meta(ge=0, le=limits.MAX_DELAY_SECONDS)]
 Interval = Annotated[float, Meta(gt=0, le=limits.MAX_DELAY_SECONDS)]
@@ -310,7 +314,7 @@ class HostPage(Struct):
 
 
 class SettingValues(Struct, frozen=True):
-    """The fields alone, for the public `Stats`, which must also read those of a newer server."""
+    """A filter's settings, without the rules that `Settings` adds, which need the core."""
 
     capacity: Annotated[int, Meta(ge=1, le=10**12)] = 10_000_000
     error_rate: Annotated[float, Meta(ge=1e-15, le=0.5)] = 1e-6
@@ -322,6 +326,24 @@ class SettingValues(Struct, frozen=True):
     removable: bool = False
     max_attempts: Annotated[int, Meta(ge=1, le=1000)] = 5
     """The one setting that decides no bit, and so may change."""
+
+
+class WantedSettings(Struct, forbid_unknown_fields=True):
+    """What is left out is the stored value or, for a new filter, that of the server's flags."""
+
+    capacity: int | float | None = None
+    error_rate: float | None = None
+    hash: str | None = None
+    grow: bool | None = None
+    rules: str | None = None
+    drop_params: str | list[str] | None = None
+    expire_after: str | float | None = None
+    removable: bool | None = None
+    max_attempts: int | None = None
+
+
+class Nothing(Struct, forbid_unknown_fields=True):
+    pass
 
 
 class QueueStats(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """The named filters of one store, kept open, within a cap on their number and size."""
 
 import contextlib
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -20,6 +21,9 @@ class Caps(NamedTuple):
 
     filters: int = 256
     total_bytes: int = 16 * 10**9
+
+
+NO_CAPS = Caps(sys.maxsize, sys.maxsize)
 
 
 class Catalog:
@@ -92,6 +96,16 @@ class Catalog:
             with contextlib.suppress(UnknownFilter):
                 self.use(name, Engine.check_health)
         self.troubles.require_none_lately()
+
+    def close_deleted(self) -> None:
+        """Close the filters that another process has deleted or replaced, which frees their disk space."""
+        for engine in list(self.opened.values()):
+            try:
+                engine.seen.state()
+            except UnknownFilter:
+                self._discard(engine)
+            except UrlseenError:
+                continue  # A request will name it.
 
     def names(self) -> list[str]:
         """Return the stored names, and those in use here that have vanished without being deleted."""

@@ -14,9 +14,6 @@ from urlseen.frontier.arrivals import one_each
 from urlseen.frontier.entries import SLICE, Entries, Entry, Outcome, Settlement, Want
 from urlseen.urls.rules.hosts import host_name
 
-POLL_SECONDS = 0.1
-"""Another process cannot wake a waiting claim, so that looks again this often."""
-_SHORTEST_PAUSE = 0.002
 _MAX_ERROR_CHARACTERS = 2000
 # The interval settles where about two visits in three find a change.
 _FACTORS = {True: 0.8, False: 1.5, None: 0.0}
@@ -114,16 +111,6 @@ def answer(entries: list[Entry], outcome: Outcome, read_payload: Callable[[str],
         for x in entries
     ]
     return Claims(claims, outcome.unfinished, outcome.next_due_seconds)
-
-
-def pause_after(look: Claims) -> float:
-    """Return how long a waiting claim that got nothing sleeps before it looks again."""
-    return min(max(look.next_due_seconds or POLL_SECONDS, _SHORTEST_PAUSE), POLL_SECONDS)
-
-
-def ends_wait(before: Claims, look: Claims) -> bool:
-    """A wait ends with work, or with the news that the job has just ended."""
-    return bool(look.claims or (before.unfinished and not look.unfinished))
 
 
 def storable(text: str) -> str:

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import Unpack
 
-from urlseen.api.matches import Page, Passage, Verdict
+import msgspec
+
+from urlseen.api.matches import IndexSettings, Page, Passage, Verdict
 from urlseen.pages.kept import KeptPages
 from urlseen.pages.settings import Changes, PageSettings
 from urlseen.stores.index.base import Index
@@ -21,12 +23,12 @@ class PageIndex:
         """The stored settings, or the defaults if there are none yet."""
         return self._kept.settings()
 
-    def configure(self, **settings: Unpack[Changes]) -> PageSettings:
+    def configure(self, **settings: Unpack[Changes]) -> IndexSettings:
         """Fix the settings, before the first page. Raise Conflict if others are stored already.
 
         Only `similarity_only` can be changed later.
         """
-        return self._kept.configure(settings)
+        return IndexSettings(msgspec.structs.asdict(self._kept.configure(settings)))
 
     def seen(self, id: str, text: str | None = None, *, html: str | None = None) -> Verdict:
         """Return whether a kept page is nearly the same as this one. If none is, keep this one."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from urlseen.api.matches import Record, Verdict, check_merge
+from urlseen.api.matches import IndexSettings, Record, Verdict, check_merge
 from urlseen.records.arrivals import Arrival, Experience, prepare, stored_ids, variants_id
 from urlseen.records.settings import Ranks, RecordSettings, check_threshold, read_ranks
 from urlseen.stores.index.base import Entry, Index, Transaction, check_id
@@ -39,7 +39,7 @@ class RecordIndex:
         rank: Ranks = (),
         merge: str | None = None,
         distinct: Sequence[str] = (),
-    ) -> RecordSettings:
+    ) -> IndexSettings:
         """Fix the settings, before the first record. Raise Conflict if others are stored already.
 
         Only `merge` can be changed later.
@@ -57,7 +57,7 @@ class RecordIndex:
             if merge:
                 settings = msgspec.structs.replace(settings, merge=merge)
                 transaction.amend(_parameters(settings))
-        return settings
+        return IndexSettings(msgspec.structs.asdict(settings))
 
     def seen(self, id: str, record: Mapping[str, Any]) -> Verdict:
         """Return whether a kept record describes the same thing. If none does, keep this one."""

@@ -1,13 +1,10 @@
 """The `scrapy` command that this code runs under, if there is one."""
 
-import os
 import sys
 import traceback
 
-import scrapy
 from scrapy.commands import ScrapyCommand
 
-OLDEST_SCRAPY = (2, 14)
 TRIAL_COMMANDS = ("bench", "check", "fetch", "parse", "shell", "view")
 
 
@@ -31,17 +28,3 @@ def exit_with_failure() -> None:
     """Make the command's exit status 1. Scrapy's own is 0, for whatever reason a spider closed."""
     if command := _command():
         command.exitcode = 1
-
-
-def require_supported_scrapy() -> None:
-    if scrapy.version_info[:2] >= OLDEST_SCRAPY:
-        return
-    oldest = ".".join(map(str, OLDEST_SCRAPY))
-    message = (
-        f"urlseen needs Scrapy {oldest} or later, not {scrapy.__version__}: run `pip install -U scrapy`."
-    )
-    if _command():
-        # These versions turn any exception, `SystemExit` too, into a traceback and the status 0.
-        print(message, file=sys.stderr, flush=True)
-        os._exit(1)
-    raise ImportError(message)

@@ -37,7 +37,7 @@ class UnstorableSequel(Exception):
 
 def needs_rest(job: Job) -> bool:
     """Say whether the job has called its host, yet goes back as unattempted, which costs the host no rest."""
-    return bool(job.fetched_at and job.filter.has_hosts and (job.is_given_back or job.sequel))
+    return bool(job.fetched_at and (job.is_given_back or job.sequel))
 
 
 def ending_of(job: Job, payloads: Payloads, rest_seconds: float) -> Ending:
@@ -94,6 +94,6 @@ def _onward_trail(job: Job, payloads: Payloads) -> Trail:
 
 def _fresh_payload(job: Job, payloads: Payloads, digest: str | None) -> msgspec.Raw | None:
     """Return the payload with which the entry starts afresh, unless it has that already."""
-    if not job.filter.has_hosts or (job.trail.original is None and digest == job.trail.digest):
+    if job.trail.original is None and digest == job.trail.digest:
         return None
     return payloads.write(payloads.read_original(job.claim), Trail(job.origin, digest=digest))

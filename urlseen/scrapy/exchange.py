@@ -42,7 +42,7 @@ def _enqueue(batch: list[Outgoing]) -> dict[str, Any]:
         "delay_seconds": [outgoing.delay_seconds for outgoing in batch],
     } | _used(
         keys=[outgoing.key for outgoing in batch],
-        hosts=[outgoing.host if outgoing.filter.has_hosts else None for outgoing in batch],
+        hosts=[outgoing.host for outgoing in batch],
     )
 
 
@@ -51,5 +51,5 @@ def _ids(endings: list[Ending]) -> dict[str, Any]:
 
 
 def _used(**columns: list[Any]) -> dict[str, Any]:
-    """Leave out the columns that say nothing, which an older server may not know."""
+    """Leave out the columns that say nothing, which the server would else go through for each row."""
     return {name: column for name, column in columns.items() if any(x is not None for x in column)}

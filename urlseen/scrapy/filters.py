@@ -14,7 +14,6 @@ from scrapy.utils.defer import deferred_from_coro
 
 from urlseen.api.client import Client
 from urlseen.api.client.clients import DEFAULT_SERVER
-from urlseen.api.client.protocol import NoSuchRoute
 from urlseen.api.messages import Stats
 from urlseen.scrapy.command import exit_with_failure
 from urlseen.urls.rules import UrlRules
@@ -40,7 +39,6 @@ class CrawlFilter:
         self.rules = UrlRules()
         self.is_open = False
         self.was_finished = False
-        self.has_hosts = False
         self._settings = crawler.settings
         self._may_expire = may_expire
 
@@ -55,7 +53,7 @@ class CrawlFilter:
             raise BadSetting(f"Check URLSEEN_SERVER and URLSEEN_TOKEN. {error}") from error
 
     def open(self, prepare: "Callable[[CrawlFilter], None] | None" = None) -> Client:
-        """`prepare` sets hosts up. It is left unfinished on a server that is too old to have them."""
+        """`prepare` sets hosts up."""
         if not self.is_open:
             stats = self._create()
             self.rules = UrlRules(stats.rules, stats.drop_params)
@@ -63,7 +61,7 @@ class CrawlFilter:
             unfinished = queue.pending + queue.claimed
             self.was_finished = stats.count > 0 and not (unfinished or queue.scheduled or queue.held)
             if prepare:
-                self._prepare(prepare)
+                prepare(self)
             self.is_open = True
             logger.info(
                 "The filter %r has seen %d requests; %d are unfinished and %d failed.",
@@ -73,13 +71,6 @@ class CrawlFilter:
                 queue.failed,
             )
         return self.client
-
-    def _prepare(self, prepare: "Callable[[CrawlFilter], None]") -> None:
-        try:
-            prepare(self)
-            self.has_hosts = True
-        except NoSuchRoute:
-            logger.warning("The server has no /hosts: delays hold for this process alone. Upgrade it.")
 
     def _create(self) -> Stats:
         try:
@@ -96,13 +87,13 @@ class CrawlFilter:
         return self.client.stats()
 
     def _create_lasting(self, options: Any) -> Stats:
-        # The filter may have been made with an expiry, and an older server does not know the word.
-        with contextlib.suppress(Conflict, InvalidInput):
+        # The filter may have been made with an expiry.
+        with contextlib.suppress(Conflict):
             return self.client.create(**options | {"expire_after": "never"})
         stats = self.client.create(**options | {"expire_after": None})
         if stats.expire_after:
             logger.warning(
-                "The filter %r forgets after %g s. To have one that lasts, delete it on an upgraded server.",
+                "The filter %r forgets after %g s. To have one that lasts, delete it.",
                 self.name,
                 stats.expire_after,
             )

@@ -55,8 +55,7 @@ class Payloads:
         values = {x: value for x, default in _DEFAULTS.items() if (value := getattr(request, x)) != default}
         if kind is not Request or len(state) > len(_BASE_STATE):
             values["state"] = {name: value for name, value in state.items() if name not in _BASE_STATE}
-        writer = Writer(self._project)
-        fields = writer.write(values)
+        fields = Writer(self._project).write(values)
         if kind is not Request:
             fields["class"] = class_name(kind)
         if entry_url not in (None, request.url):
@@ -73,9 +72,7 @@ class Payloads:
             }
         if trail != NO_TRAIL:
             fields["trail"] = trail
-        # The lowest version that will do, so that workers can be upgraded one by one.
-        version = VERSION if "state" in fields or "url" in fields else writer.version
-        payload = msgspec.json.encode({"scrapy": version, **fields})
+        payload = msgspec.json.encode({"scrapy": VERSION, **fields})
         if len(payload) > MAX_PAYLOAD_BYTES:
             raise ValueError(f"it takes {len(payload):,} bytes, and the limit is {MAX_PAYLOAD_BYTES:,}")
         return msgspec.Raw(payload)

@@ -78,7 +78,7 @@ class Politeness:
         # AutoThrottle and some spiders set delays of their own, and two filters' queues ignore each other.
         if self._is_throttled or slot.delay not in (0, delay) or not self._options.shares_delays:
             return
-        if self._filters.lasting.is_open or not all(job and _is_governed(job) for job in jobs):
+        if self._filters.lasting.is_open or not all(job and is_on_claimed_host(job) for job in jobs):
             slot.delay = delay
         else:
             slot.delay = 0
@@ -86,7 +86,7 @@ class Politeness:
 
     async def admit(self, job: Job) -> bool:
         """Wait until the job's request may be sent. Return False if its claim must go back unused."""
-        if not _is_governed(job):
+        if not is_on_claimed_host(job):
             return True
         if self._options.shares_delays and job.claimed_at < await self._share_crawl_delay(job):
             job.pause_seconds = await self.delay_of(job)
@@ -108,7 +108,7 @@ class Politeness:
             self._unclaimed_at[request.meta.get(SLOT)] = now
             return
         job.fetched_at = now
-        if asks_for_seconds and _is_governed(job):
+        if asks_for_seconds and is_on_claimed_host(job):
             job.pause_seconds = asks_for_seconds
             _, until = self._pauses.get(job.claim.host, (0, 0))
             self._pauses[job.claim.host] = now, max(now + asks_for_seconds, until)
@@ -175,10 +175,6 @@ class Politeness:
             return None
         delay = source.crawl_delay(to_unicode(agent or "*", "latin-1"))
         return min(float(delay), self._options.max_crawl_delay) if delay and delay > 0 else 0
-
-
-def _is_governed(job: Job) -> bool:
-    return job.filter.has_hosts and is_on_claimed_host(job)
 
 
 def pause_asked_by(response: Response) -> float:

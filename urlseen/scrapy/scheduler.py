@@ -138,7 +138,7 @@ class Scheduler(BaseScheduler):
     def _job_ended(self, job: Job) -> None:
         if job.awaits_answer:
             return
-        is_for_the_queue = job.backoff_seconds is not None and job.filter.has_hosts
+        is_for_the_queue = job.backoff_seconds is not None
         if job.sequel and not (job.error or job.is_given_back or is_for_the_queue or self._is_closing):
             self._go_on(job)
         else:
@@ -200,7 +200,6 @@ class Scheduler(BaseScheduler):
     async def _endings(self) -> list[Ending]:
         endings = []
         for job in self._ended[:]:
-            job.is_given_back |= bool(job.sequel) and not job.filter.has_hosts
             rest_seconds = await self._politeness.delay_of(job) if needs_rest(job) else 0
             try:
                 endings.append(ending_of(job, self._payloads, rest_seconds))

@@ -66,7 +66,6 @@ class Writer:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self.version = 1
         # Kept alive, so that no other object gets the same id.
         self._met: dict[int, object] = {}
         self._shared: dict[int, int] = {}
@@ -140,8 +139,6 @@ class Writer:
         return "object", state
 
     def _tag(self, kind: str, content: Any) -> dict[str, Any]:
-        if kind not in _KINDS_OF_VERSION_1:
-            self.version = 2
         return {TAG: [kind, content]}
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
@@ -43,6 +43,10 @@ class FilterData(ABC):
         if kind not in self._indexes:
             self._indexes.setdefault(kind, self._open_index(kind))
         return self._indexes[kind]
+
+    def try_lock(self, receipt_sizes: Sequence[int]) -> bool:
+        """Take the lock of the bits, if recording with receipts of so many URLs then waits for nothing."""
+        return False
 
     def check_health(self) -> None:
         self.seen.bits.check_health()

@@ -2,14 +2,15 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from urlseen.stores.base import INDEX_KINDS, NAME_PATTERN, FilterData, Store, check_name
+from urlseen.stores.mapped_receipts import MappedReceipts
 from urlseen.stores.sqlite.database import Database
-from urlseen.stores.sqlite.interfaces import SqliteBlocks, SqliteEntries, SqliteHosts, SqliteReceipts
+from urlseen.stores.sqlite.interfaces import SqliteBlocks, SqliteEntries, SqliteHosts
 from urlseen_bloom.errors import FilterFull, InvalidInput, UrlseenError
 from urlseen_bloom.file_bits import FileBits
 from urlseen_bloom.files import remove_abandoned
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 
 _PAGES_A_VACUUM = 200
+_RECEIPT_BYTES = 64
 
 
 class LocalData(FilterData):
@@ -29,7 +31,8 @@ class LocalData(FilterData):
         super().__init__(bits)
         self._bits, self._stem = bits, sidecar_stem
         self._database = database = Database(self._sidecar("queue"), bits)
-        self.receipts, self.entries = SqliteReceipts(database), SqliteEntries(database)
+        self.receipts = self._receipts = MappedReceipts(sidecar_stem, bits)
+        self.entries = SqliteEntries(database)
         self.hosts, self.blocks = SqliteHosts(database), SqliteBlocks(database)
 
     @contextlib.contextmanager
@@ -41,8 +44,18 @@ class LocalData(FilterData):
             if enqueues:
                 self._bits.queue_serial = self._database.last_serial
 
+    def try_lock(self, receipt_sizes: Sequence[int]) -> bool:
+        if not self._bits.lock.acquire(blocking=False):
+            return False
+        if receipt_sizes and not self._receipts.is_ready(
+            _RECEIPT_BYTES * len(receipt_sizes) + sum(receipt_sizes)
+        ):
+            self._bits.lock.release()
+            return False
+        return True
+
     def transaction(self, durable: bool) -> AbstractContextManager[object]:
-        return self._database.writing(durable)
+        return self._database.writing(durable) if durable else contextlib.nullcontext()
 
     def check_health(self) -> None:
         super().check_health()
@@ -57,20 +70,25 @@ class LocalData(FilterData):
             self._bits.queue_serial = min(self._bits.queue_serial, self._database.serial())
 
     def tidy(self) -> bool:
-        if not self._database.exists:
-            return False
         with self._bits.lock:
+            self._receipts.forget_expired()
+            if not self._database.exists:
+                return False
             self._finish_last_batch()
             with self._database.writing() as step:
                 return any(
                     [
-                        self.receipts.forget_expired(),
                         step.tables.list_more(),
                         self._database.vacuum(_PAGES_A_VACUUM),
                     ]
                 )
 
     def close_sidecars(self) -> None:
+        if self._bits.lock.acquire(blocking=False):  # Else another process is using them.
+            try:
+                self._receipts.close()
+            finally:
+                self._bits.lock.release()
         self._database.close()
         super().close_sidecars()
 
@@ -173,7 +191,7 @@ class FolderStore(Store):
         return FileBits.delete(self._path(name)) if self._path(name).exists() else None
 
     def _purge(self, name: str, uid: str) -> None:
-        sidecars = list(self._folder.glob(f"{name}.{uid}.*.sqlite*"))
+        sidecars = list(self._folder.glob(f"{name}.{uid}.*"))
         if sidecars and uid != self._published_uid(name):
             for path in sidecars:
                 path.unlink(missing_ok=True)

@@ -18,11 +18,18 @@ class Receipt(NamedTuple):
     body_hash: bytes
     offset: int = 0
     """Where in the request's flags these begin, when it is recorded in slices."""
+    try_number: int = 0
+    """How often the request has been sent, if its sender says so."""
 
     @classmethod
-    def of(cls, idempotency_key: str, body: bytes) -> "Receipt":
+    def of(cls, idempotency_key: str, body: bytes, try_number: int = 0) -> "Receipt":
         key = idempotency_key.encode(errors="surrogateescape")
-        return cls(hashlib.blake2b(key, digest_size=HASH_BYTES).digest(), mmh3.mmh3_x64_128_digest(body))
+        return cls(
+            hashlib.blake2b(key, digest_size=HASH_BYTES).digest(),
+            mmh3.mmh3_x64_128_digest(body),
+            0,
+            try_number,
+        )
 
     def pack(self, flags: bytes) -> bytes:
         bits = bitarray(self.offset, endian="big")
@@ -44,11 +51,22 @@ class Receipts(ABC):
         """Add each answer's flags to its receipt. Return the flags that the receipt had before."""
         if not answers:
             return []
+        if is_in_doubt := self.is_in_doubt():
+            # The last flag is no URL's: it says that forced entries are stored.
+            answers = [
+                (x, flags if x.try_number == 1 else b"\1" * (len(flags) - 1) + flags[-1:])
+                for x, flags in answers
+            ]
         stored = self._merge([(receipt.id, receipt.pack(flags)) for receipt, flags in answers])
-        return [
-            receipt.unpack(earlier, len(flags)) if earlier else bytes(len(flags))
-            for (receipt, flags), earlier in zip(answers, stored, strict=True)
-        ]
+        told = []
+        for (receipt, flags), earlier in zip(answers, stored, strict=True):
+            before = receipt.unpack(earlier, len(flags)) if earlier else bytes(len(flags))
+            told.append(flags[:-1] + before[-1:] if is_in_doubt and receipt.try_number != 1 else before)
+        return told
+
+    def is_in_doubt(self) -> bool:
+        """Say whether receipts may have been lost while their bits were not. A retry then hears "new"."""
+        return False
 
     @abstractmethod
     def forget_expired(self) -> bool:

@@ -3,6 +3,7 @@
 import msgspec
 from aiohttp import web
 
+from urlseen.api.extras import MissingExtra
 from urlseen.api.messages import (
     Conflict,
     DataLost,
@@ -26,6 +27,7 @@ _STATUSES: dict[type[UrlseenError], int] = {
     FilterFull: 507,
     Unavailable: 503,
     DataLost: 503,
+    MissingExtra: 501,
 }
 
 

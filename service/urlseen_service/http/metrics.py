@@ -1,9 +1,8 @@
 """Prometheus metrics. Counters add up over the workers; the filters' gauges are read from the store."""
 
-import functools
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Histogram, multiprocess
@@ -16,6 +15,9 @@ from urlseen.core.recording import seen_in_json
 
 prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
+_IS_SHARED = "PROMETHEUS_MULTIPROC_DIR" in os.environ
+_ANSWERS = ("new", "seen", "invalid")
+_counters: dict[str, list[Counter]] = {}
 _OWN = CollectorRegistry()
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 REQUEST_SECONDS = Histogram(
@@ -31,7 +33,6 @@ def _age(moment: float | None) -> float | None:
 
 _GAUGES: dict[str, tuple[str, Callable[[Stats], float | None]]] = {
     "recorded_urls": ("URLs recorded.", lambda x: x.count),
-    "count": ("The older name of urlseen_recorded_urls.", lambda x: x.count),
     "kept_pages": ("Pages kept to be compared with.", lambda x: x.pages),
     "kept_records": ("Records kept to be compared with.", lambda x: x.records),
     "capacity": ("URLs that the filter was sized for.", lambda x: x.capacity),
@@ -71,9 +72,32 @@ def count_answers(name: str, answer: Seen) -> None:
         invalid.inc(len(answer.errors))
 
 
-@functools.lru_cache(maxsize=1024)
 def _answer_counters(name: str) -> list[Counter]:
-    return [_URLS.labels(name, answer) for answer in ("new", "seen", "invalid")]
+    if name not in _counters:
+        _counters[name] = [_URLS.labels(name, answer) for answer in _ANSWERS]
+    return _counters[name]
+
+
+def forget_all_but(names: Container[str]) -> None:
+    for name in [name for name in _counters if name not in names]:
+        del _counters[name]
+        for answer in () if _IS_SHARED else _ANSWERS:
+            _URLS.remove(name, answer)
+
+
+class _Counters(Collector):
+    """Leaves out deleted filters, since the files that workers share cannot forget a series."""
+
+    def __init__(self, names: Container[str]) -> None:
+        self._names = names
+
+    def collect(self) -> Iterator[Metric]:
+        source = multiprocess.MultiProcessCollector(None) if _IS_SHARED else _OWN  # type: ignore[no-untyped-call]
+        for metric in source.collect():
+            metric.samples = [
+                x for x in metric.samples if "filter" not in x.labels or x.labels["filter"] in self._names
+            ]
+            yield metric
 
 
 class _Filters(Collector):
@@ -97,11 +121,8 @@ class _Filters(Collector):
             yield family
 
 
-def render(stats: list[Stats], broken: Iterable[str]) -> bytes:
+def render(stats: list[Stats], broken: list[str]) -> bytes:
     registry = CollectorRegistry()
     registry.register(_Filters(stats, broken))
-    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
-        multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
-    else:
-        registry.register(_OWN)
+    registry.register(_Counters({*(x.name for x in stats), *broken}))
     return prometheus_client.generate_latest(registry)

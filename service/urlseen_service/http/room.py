@@ -41,7 +41,7 @@ class Room:
         if size > FREE_BYTES:
             share = request.setdefault(_SHARE, _Share())
             if self._taken.received + size - share.received > RECEIVED_BYTES:
-                raise _busy()
+                raise busy()
             self._taken.received += size - share.received
             share.received = size
 
@@ -58,7 +58,7 @@ class Room:
                 self._taken.working += size
                 share.working = size
         except TimeoutError:
-            raise _busy() from None
+            raise busy() from None
 
     def leave(self, request: web.Request) -> None:
         if self._taken.received and (share := request.get(_SHARE)):
@@ -71,5 +71,7 @@ class Room:
 ROOM = web.AppKey("room", Room)
 
 
-def _busy() -> Unavailable:
-    return Unavailable("the server is busy with other large bodies; try again, or send smaller ones", "busy")
+def busy() -> Unavailable:
+    return Unavailable(
+        "the server is busy with other large bodies; try again, or use smaller batches", "busy"
+    )

@@ -12,11 +12,14 @@ import msgspec
 from aiohttp import web
 
 from urlseen import InvalidInput, Unavailable, UrlseenError
+from urlseen.api.messages import IDEMPOTENCY_KEY, TRY
 from urlseen.core.catalog import Catalog
-from urlseen.core.dispatch.dispatcher import SMALL_BYTES, Caller, Dispatcher
+from urlseen.core.dispatch.dispatcher import Caller, Dispatcher
+from urlseen.core.dispatch.jobs import SMALL_BYTES
 from urlseen.core.engine import Engine
 from urlseen.stores import DEFAULT_NAME
 from urlseen.stores.receipts import Receipt
+from urlseen_service.cli import url_lists
 from urlseen_service.http import bodies, metrics
 from urlseen_service.http.access import Access
 from urlseen_service.http.config import Config
@@ -24,7 +27,6 @@ from urlseen_service.http.failures import Refusal, failure_response
 
 log = logging.getLogger("urlseen")
 
-IDEMPOTENCY_KEY = "Idempotency-Key"
 _MAX_IDEMPOTENCY_KEY = 200
 
 Result = TypeVar("Result")
@@ -58,13 +60,16 @@ class Call:
         """Run work that takes milliseconds of CPU or more."""
         return await self.service.dispatcher.run(self.name, work, heavy=True)
 
-    def caller(self, keeps_receipt: bool = False) -> Caller:
-        key = self.request.headers.get(IDEMPOTENCY_KEY) if keeps_receipt else None
-        if key is not None and not 0 < len(key) <= _MAX_IDEMPOTENCY_KEY:
-            raise InvalidInput(
-                f"an {IDEMPOTENCY_KEY} has 1 to {_MAX_IDEMPOTENCY_KEY} characters; a UUID suits"
-            )
-        return Caller(self.name, len(self.raw), Receipt.of(key, self.raw) if key else None, self._has_left)
+    def caller(self) -> Caller:
+        headers, receipt = self.request.headers, None
+        if (key := headers.get(IDEMPOTENCY_KEY)) is not None:
+            if not 0 < len(key) <= _MAX_IDEMPOTENCY_KEY:
+                raise InvalidInput(
+                    f"an {IDEMPOTENCY_KEY} has 1 to {_MAX_IDEMPOTENCY_KEY} characters; a UUID suits"
+                )
+            number = headers.get(TRY, "")
+            receipt = Receipt.of(key, self.raw, int(number) if number.isdecimal() and len(number) < 6 else 0)
+        return Caller(self.name, len(self.raw), receipt, self._has_left)
 
     def _has_left(self) -> bool:
         return self.request.transport is None
@@ -145,6 +150,10 @@ class Route:
                 f"unknown query parameter {next(iter(query))[:80]!r}; the only one is `filter`"
             )
         return name, {}
+
+
+def lines_as(kind: Callable[..., Any]) -> Callable[[bytes], Any]:
+    return lambda raw: kind(urls=url_lists.parse(raw))
 
 
 class Routes(list[Route]):

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from urlseen import Unavailable, UrlseenError
 from urlseen.core.engine import Engine
 from urlseen.core.transfer import snapshots
+from urlseen_service.http import metrics
 from urlseen_service.http.routing import Service
 
 SYNC_SECONDS = 10
@@ -25,6 +26,15 @@ async def keep_synced(service: Service) -> None:
         await asyncio.to_thread(service.catalog.use, name, Engine.maintain)
 
     await _for_every_filter(service, SYNC_SECONDS, maintain)
+
+
+async def keep_tidy(service: Service) -> None:
+    """Free what this worker still holds of deleted filters."""
+    while True:
+        await asyncio.sleep(SYNC_SECONDS)
+        await asyncio.to_thread(service.catalog.close_deleted)
+        service.dispatcher.tidy()
+        metrics.forget_all_but(service.catalog.opened)
 
 
 async def keep_snapshots(service: Service, every_seconds: float) -> None:

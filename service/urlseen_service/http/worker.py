@@ -14,8 +14,9 @@ from aiohttp.http import HttpProcessingError
 from urlseen.core.catalog import Catalog
 from urlseen.core.dispatch.dispatcher import Dispatcher
 from urlseen_service.http import upkeep
-from urlseen_service.http.app import InFlight, make_app
+from urlseen_service.http.app import make_app
 from urlseen_service.http.config import Config
+from urlseen_service.http.peers import Peers
 from urlseen_service.http.routing import Service
 
 # Together under the ten seconds that Docker allows before it kills.
@@ -43,9 +44,9 @@ async def work(
         loop.add_reader(lifeline, stop.set)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
 
-    service, in_flight = Service(config, catalog, Dispatcher(catalog)), InFlight()
+    service, peers = Service(config, catalog, Dispatcher(catalog)), Peers()
     runner = web.AppRunner(
-        make_app(service, in_flight),
+        make_app(service, peers),
         access_log=None,
         auto_decompress=False,
         read_bufsize=_READ_BUFFER_BYTES,
@@ -54,7 +55,10 @@ async def work(
     await runner.setup()
     site = web.SockSite(runner, listener, backlog=BACKLOG)
     await site.start()
-    chores = [asyncio.create_task(upkeep.keep_synced(service))] if does_upkeep else []
+    assert runner.server
+    chores = [asyncio.create_task(x) for x in (peers.close_stalled(runner.server), upkeep.keep_tidy(service))]
+    if does_upkeep:
+        chores.append(asyncio.create_task(upkeep.keep_synced(service)))
     if does_upkeep and config.snapshot_every:
         chores.append(asyncio.create_task(upkeep.keep_snapshots(service, config.snapshot_every)))
     gc.freeze()  # What is loaded stays, and full collections need not walk it.
@@ -67,7 +71,7 @@ async def work(
     for chore in chores:
         chore.cancel()
     await site.stop()
-    await in_flight.drain(DRAIN_SECONDS)
+    await peers.drain(DRAIN_SECONDS)
     await runner.cleanup()
     service.dispatcher.close()
     threads.shutdown(cancel_futures=True)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from urlseen.api.client.protocol import Future, Join, Merger, Plan, Reply, Request, Service, T
+from urlseen.api.client.protocol import Future, Join, Merger, Plan, Reply, Request, Server, Service, T
 
 if TYPE_CHECKING:
     import aiohttp
@@ -17,6 +17,7 @@ class AsyncDriver:
     """Belongs to one event loop, from its first request until it is closed."""
 
     def __init__(self, service: Service) -> None:
+        assert isinstance(service, Server)
         self._service = service
         self._session: aiohttp.ClientSession | None = None
         self._waiting: dict[Merger, list[tuple[Any, Future]]] = {}
@@ -42,20 +43,27 @@ class AsyncDriver:
         finally:
             plan.close()
 
-    def join(self, merger: Merger, call: object) -> asyncio.Future[Any]:
+    async def join(self, merger: Merger, call: object) -> Any:
         """Have a call sent with the others that arrive before the request under way is answered."""
         answer = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(merger, []).append((call, answer))
         if merger not in self._has_turn:
             self._start_sender(merger)
-        return answer
+        try:
+            return await answer
+        except asyncio.CancelledError:
+            if merger.undo and not answer.cancelled() and not answer.exception():
+                undoing = asyncio.create_task(self.run(merger.undo(self._service, answer.result())))
+                self._senders[undoing] = []
+                undoing.add_done_callback(self._senders.pop)
+            raise
 
     def _start_sender(self, merger: Merger) -> None:
         calls = self._waiting[merger]
 
         async def send() -> None:
             del self._waiting[merger]
-            await self.run(merger(self._service, calls), end_turn)
+            await self.run(merger.send(self._service, calls), end_turn)
 
         def end_turn() -> None:
             if self._has_turn.get(merger) is sender:

@@ -1,12 +1,11 @@
 """Splitting what is too large for one request, or for one answer."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
 
-from urlseen.api.client.protocol import BodyTooLarge, Plan, Service, T, encode
+from urlseen.api.client.protocol import BodyTooLarge, Key, Plan, Route, Service, T, encode
 from urlseen.api.limits import MAX_BODY_BYTES, MAX_URL_BYTES
 from urlseen.api.messages import InvalidInput, ItemError, QueuedUrl, TooLarge
 
@@ -18,10 +17,13 @@ ITEMS_PER_PAGE = 1000
 class Rows:
     """A request's fields: `columns` have a value for each row, and `shared` ones hold for all rows."""
 
-    __slots__ = ("columns", "count", "shared")
+    __slots__ = ("columns", "count", "shared", "step")
 
-    def __init__(self, columns: dict[str, list[Any]], shared: dict[str, Any] | None = None) -> None:
-        self.columns, self.shared = columns, shared or {}
+    def __init__(
+        self, columns: dict[str, list[Any]], shared: dict[str, Any] | None = None, step: str = ""
+    ) -> None:
+        """With a `step`, the fields are sent under that name, as `/exchange` takes them."""
+        self.columns, self.shared, self.step = columns, shared or {}, step
         self.count, *others = set(map(len, columns.values()))
         if others:
             found = ", ".join(f"{len(column)} {name}" for name, column in columns.items())
@@ -30,8 +32,13 @@ class Rows:
     def fields(self) -> dict[str, Any]:
         return self.shared | self.columns
 
+    def body(self) -> bytes:
+        return encode({self.step: self.fields()} if self.step else self.fields())
+
     def between(self, start: int, stop: int) -> "Rows":
-        return Rows({name: column[start:stop] for name, column in self.columns.items()}, self.shared)
+        return Rows(
+            {name: column[start:stop] for name, column in self.columns.items()}, self.shared, self.step
+        )
 
 
 class Answers(msgspec.Struct):
@@ -49,7 +56,7 @@ class Answers(msgspec.Struct):
 class _Part(NamedTuple):
     rows: Rows
     body: bytes
-    # Its place in the splitting, which a repeat of the call arrives at again whatever limit it starts with.
+    # Names it in its idempotency key. A repeated call arrives at the same names, whatever the size limit.
     name: str
 
 
@@ -61,12 +68,18 @@ def as_list(name: str, values: Iterable[T]) -> list[T]:
     return list(values)
 
 
-def fresh_key() -> str:
-    return os.urandom(16).hex()
+def as_texts(name: str, values: Iterable[Any]) -> list[Any]:
+    """Replace what is no string by one that is refused too, so that it fails alone."""
+    values = as_list(name, values)
+    try:
+        "".join(values)
+    except TypeError:
+        return [value if isinstance(value, str) else "" for value in values]
+    return values
 
 
 def post_rows(
-    service: Service, route: str, rows: Rows, most: int, answer: type[T], idempotency_key: str | None = None
+    service: Service, path: str, rows: Rows, most: int, answer: type[T], key: Key | None = None
 ) -> Plan[list[T]]:
     """Send rows in requests of at most `most`, which are halved for as long as a proxy refuses their size.
 
@@ -84,10 +97,9 @@ def post_rows(
         if len(part.body) > service.max_body_bytes and part.rows.count > 1:
             parts += reversed(list(_halves(part.rows, part.name)))
             continue
-        key = idempotency_key and f"{idempotency_key}.{part.name}"
+        own_key = key and Key(f"{key.text}.{part.name}", key.is_fresh)
         try:
-            target = service.on_filter(route)
-            answers.append((yield from service.call("POST", target, answer, part.body, idempotency_key=key)))
+            answers.append((yield from service.call(Route("POST", path), answer, part.body, key=own_key)))
         except BodyTooLarge:
             if part.rows.count == 1:
                 raise
@@ -95,11 +107,17 @@ def post_rows(
     return answers
 
 
-def ask_many(service: Service, route: str, rows: Rows, idempotency_key: str | None = None) -> Plan[Answers]:
+def ask_many(service: Service, path: str, rows: Rows, idempotency_key: str | None = None) -> Plan[Answers]:
     """Put any number of URLs or keys to `/seen`, `/check` or `/forget`."""
-    key = (idempotency_key or fresh_key()) if route == "/seen" else None
+    key = Key(idempotency_key) if idempotency_key else Key.fresh() if path == "/seen" else None
+    return joined((yield from post_rows(service, path, rows, URLS_PER_REQUEST, Answers, key)))
+
+
+def joined(parts: list[Answers]) -> Answers:
+    if len(parts) == 1 and not parts[0].keys:
+        return parts[0]
     whole = Answers()
-    for part in (yield from post_rows(service, route, rows, URLS_PER_REQUEST, Answers, key)):
+    for part in parts:
         for invalid in part.errors:
             invalid.index += len(whole.flags)
         whole.errors += part.errors
@@ -111,13 +129,15 @@ def ask_many(service: Service, route: str, rows: Rows, idempotency_key: str | No
 
 
 def read_pages(
-    service: Service, route: str, kind: type[Any], field: str, limit: int | None, **query: object
+    service: Service, path: str, kind: type[Any], field: str, limit: int | None, **query: object
 ) -> Plan[list[Any]]:
     """Return the items in `field` of a listing's pages: all of them, or the first `limit`."""
+    if limit is not None and (not isinstance(limit, int) or limit < 0):
+        raise InvalidInput(f"A limit is a count, or None for all, and not {limit!r:.40}.")
     found: list[Any] = []
     while limit is None or len(found) < limit:
         size = ITEMS_PER_PAGE if limit is None else min(limit - len(found), ITEMS_PER_PAGE)
-        page = yield from service.call("GET", service.on_filter(route, limit=size, **query), kind)
+        page = yield from service.call(Route("GET", path, query=query | {"limit": size}), kind)
         found += getattr(page, field)
         if page.next is None:
             break
@@ -127,13 +147,15 @@ def read_pages(
 
 def _parts(rows: Rows, name: str) -> Iterator[_Part]:
     try:
-        body = encode(rows.fields())
+        body = rows.body()
     except InvalidInput:
         body = b""
     if not body or (rows.count == 1 and len(body) > MAX_URL_BYTES):
         texts = rows.columns.keys() & {"urls", "keys"}
-        rows = Rows(rows.columns | {x: list(map(_sendable, rows.columns[x])) for x in texts}, rows.shared)
-        body = encode(rows.fields())
+        rows = Rows(
+            rows.columns | {x: list(map(_sendable, rows.columns[x])) for x in texts}, rows.shared, rows.step
+        )
+        body = rows.body()
     if len(body) <= MAX_BODY_BYTES:
         yield _Part(rows, body, name)
     elif rows.count == 1:

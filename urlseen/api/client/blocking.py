@@ -7,11 +7,11 @@ import time
 import weakref
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, InvalidStateError
 from typing import Any
 
 from urlseen.api.client.connections import Connections
-from urlseen.api.client.protocol import Join, Merger, Plan, Request, Service, T
+from urlseen.api.client.protocol import Join, Merger, Plan, Request, Server, Service, T
 
 
 class BlockingDriver:
@@ -40,11 +40,11 @@ class BlockingDriver:
     def join(self, merger: Merger, call: object) -> Any:
         """Have a call sent. Whichever thread's turn it is sends those of all that are waiting."""
         gathering = self._gatherings[merger]
-        answer: Future[Any] = Future()
+        answer: Any = _Answer()
         end_turn = functools.partial(gathering.leave, answer)
         try:
             if calls := gathering.join(call, answer):
-                plan = merger(self._service, calls)
+                plan = merger.send(self._service, calls)
                 self._lead(plan, next(plan, None), end_turn, has_company=len(calls) > 1)
                 end_turn()
             return answer.result()
@@ -74,51 +74,83 @@ class BlockingDriver:
             raise
 
     def _take(self, step: Request | Join | float) -> Any:
-        if isinstance(step, Join):
-            return self.join(*step)
         if isinstance(step, Request):
+            assert isinstance(self._service, Server)
             connections = self._connections = self._connections or Connections(self._service)
             return connections.ask(step)
-        return time.sleep(step)
+        return self.join(*step) if isinstance(step, Join) else time.sleep(step)
 
     def close(self) -> None:
-        # urllib3 closes a pool's connections once the requests that are under way have let go of it.
-        self._connections = None
+        if connections := self._connections:
+            self._connections = None
+            connections.close()
+
+
+class _Answer:
+    """As much of a future as mergers use. One of `concurrent.futures` costs a tenth of a whole call."""
+
+    __slots__ = ("_outcomes", "_unsettled")
+
+    def __init__(self) -> None:
+        self._outcomes: list[Any] = []  # The first counts. Appending is atomic.
+        self._unsettled = threading.Lock()
+        self._unsettled.acquire()
+
+    def done(self) -> bool:
+        return bool(self._outcomes)
+
+    def set_result(self, outcome: object) -> None:
+        self._outcomes.append(outcome)
+        if self._outcomes[0] is not outcome:
+            raise InvalidStateError
+        self._unsettled.release()
+
+    set_exception = set_result
+
+    def cancel(self) -> None:
+        self._outcomes.append(CancelledError)
+
+    def result(self) -> Any:
+        self._unsettled.acquire()
+        if isinstance(outcome := self._outcomes[0], Exception):
+            raise outcome
+        return outcome
 
 
 class _Gathering:
     def __init__(self) -> None:
         self._waiting: list[tuple[Any, Any]] = []
         self._sender: object = None
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
 
-    def join(self, call: object, answer: Future[Any]) -> list[tuple[Any, Any]]:
+    def join(self, call: object, answer: _Answer) -> list[tuple[Any, Any]]:
         """Wait until another thread has taken the call, or return all that this one is to send."""
-        with self._changed:
+        with self._lock:
             group = self._waiting
             group.append((call, answer))
-            self._changed.wait_for(lambda: self._waiting is not group or self._sender is None)
+            while self._waiting is group and self._sender is not None:
+                self._changed.wait()
             if self._waiting is not group:
                 return []
             self._sender, self._waiting = answer, []
             return group
 
     def leave(self, answer: object) -> None:
-        with self._changed:
-            if self._sender is answer:
+        if self._sender is answer:
+            with self._lock:
                 self._sender = None
-                self._changed.notify_all()
+                if self._waiting:
+                    self._changed.notify_all()
 
 
 _drivers: weakref.WeakSet[BlockingDriver] = weakref.WeakSet()
-# Kept, because closing one takes a lock, which another thread of the parent may have held at the fork.
-_inherited: list[Connections | None] = []
 
 
 def _part_from_parent() -> None:
     # On a connection shared with its parent, a child would read the parent's answers.
     for driver in _drivers:
-        _inherited.append(driver._connections)
+        driver.close()
         driver._start_afresh()
 
 

@@ -1,12 +1,13 @@
 """The settings and counts of hosts."""
 
 import builtins
-from typing import Any
-from urllib.parse import quote
+from collections.abc import Sequence
+
+from msgspec import UNSET, UnsetType
 
 from urlseen.api.client.batches import read_pages
 from urlseen.api.client.operation import Driver, Routes, operation
-from urlseen.api.client.protocol import Plan, encode
+from urlseen.api.client.protocol import Plan, Route, encode
 from urlseen.api.messages import Host, HostChange, HostPage, InvalidInput, checked
 
 
@@ -16,33 +17,44 @@ class Hosts(Routes[Driver]):
     @operation
     def get(self, host: str) -> Plan[Host]:
         """Return the settings that hold for a host, and its counts."""
-        return self._service.call("GET", self._target(host), Host)
+        return self._service.call(_route("GET", host), Host)
 
     @operation
-    def set(self, /, host: str, **fields: Any) -> Plan[Host]:
-        """Change any of `delay_seconds`, `max_claims`, `budget`, `paused` and `revisit_seconds`.
-
-        None clears one. With `suggested=True` the values yield to those that an operator has set.
-        """
-        return self._service.call("PUT", self._target(host), Host, encode(checked(HostChange, **fields)))
+    def set(
+        self,
+        /,
+        host: str,
+        *,
+        delay_seconds: float | UnsetType | None = UNSET,
+        max_claims: int | UnsetType | None = UNSET,
+        budget: int | UnsetType | None = UNSET,
+        paused: bool | float | UnsetType | None = UNSET,
+        revisit_seconds: Sequence[float] | UnsetType | None = UNSET,
+        suggested: bool = False,
+    ) -> Plan[Host]:
+        """Change the settings that are given; None clears one. `suggested` ones yield to an operator's."""
+        values = (delay_seconds, max_claims, budget, paused, revisit_seconds, suggested)
+        named = zip(HostChange.__struct_fields__, values, strict=True)
+        change = checked(HostChange, **{name: value for name, value in named if value is not UNSET})
+        return self._service.call(_route("PUT", host), Host, encode(change))
 
     @operation
     def clear(self, host: str) -> Plan[Host]:
         """Clear all of a host's settings."""
-        return self._service.call("DELETE", self._target(host), Host)
+        return self._service.call(_route("DELETE", host), Host)
 
     @operation
     def list(
         self, *, sort: str = "host", search: str = "", limit: int | None = 100
     ) -> Plan[builtins.list[Host]]:
         """List the hosts whose names contain `search`, by name or by a count with the largest first."""
-        pages = read_pages(
-            self._service, "/hosts", HostPage, "hosts", limit, sort=sort, search=search or None
-        )
-        return (yield from pages)
+        return read_pages(self._service, "/hosts", HostPage, "hosts", limit, sort=sort, search=search or None)
 
-    def _target(self, host: str) -> str:
-        # Dots alone would be read as a step up the path.
-        if not isinstance(host, str) or not host.strip("."):
-            raise InvalidInput(f"{host!r:.80} is not a host; write one such as example.com, or *.")
-        return self._service.on_filter("/hosts/" + quote(host, safe="*", errors="replace"))
+
+def _route(method: str, host: str) -> Route:
+    # Dots alone would be read as a step up the path.
+    if not isinstance(host, str) or not host.strip("."):
+        raise InvalidInput(
+            f"{host!r:.80} is not a host; write one such as example.com, or *.", "invalid_host"
+        )
+    return Route(method, "/hosts/{host}", host)

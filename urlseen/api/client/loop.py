@@ -86,7 +86,7 @@ class ClaimLoop(Generic[Driver]):
             if self._is_open:
                 steps.claim = to_claim(1, self._lease_seconds, WAIT_SECONDS)
             # Without `forever`, there is nothing to wait for once the crawl is over.
-            answer = (yield from self._queue._exchange(steps, waits_if_over=self._forever)).claim
+            answer = (yield from self._queue._exchange(steps, waits_if_over=self._forever, renews=True)).claim
             if answer is None:
                 return None
             for claim in answer.claims:

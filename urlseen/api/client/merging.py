@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from urlseen.api.client.batches import URLS_PER_REQUEST, Rows, ask_many
-from urlseen.api.client.protocol import Future, Join, Plan, Service
+from urlseen.api.client.protocol import STORE_FULL, Future, Join, Merger, Plan, Service
 from urlseen.api.client.steps import DoesNotFit, Steps, send, send_as_one, to_release
 from urlseen.api.limits import MAX_CLAIMS
 from urlseen.api.messages import (
@@ -33,18 +33,17 @@ _DEFAULTS = {"priority": 0, "force": False, "delay_seconds": 0}
 _INTERRUPTED = "The request that carried this call was interrupted."
 
 
-def _ask_together(route: str, service: Service, questions: list[tuple[str, Future]]) -> Plan[None]:
+def _ask_together(path: str, service: Service, questions: list[tuple[str, Future]]) -> Plan[None]:
     for url, future in questions:
         if not isinstance(url, str):
             _settle(future, InvalidInput(f"A URL must be a str, not {type(url).__name__}."))
     questions = [question for question in questions if not question[1].done()]
     outcomes: list[bool | UrlseenError] = [Unavailable(_INTERRUPTED)] * len(questions)
     try:
-        answers = yield from ask_many(service, route, Rows({"urls": [url for url, _ in questions]}))
+        answers = yield from ask_many(service, path, Rows({"urls": [url for url, _ in questions]}))
         outcomes = [bool(flag) for flag in answers.flags]
         for invalid in answers.errors:
-            kind = TooLarge if invalid.code == TooLarge.code else InvalidInput
-            outcomes[invalid.index] = kind(invalid.message, invalid.code)
+            outcomes[invalid.index] = _as_error(invalid)
     except UrlseenError as error:
         outcomes = [error] * len(questions)
     finally:
@@ -52,17 +51,17 @@ def _ask_together(route: str, service: Service, questions: list[tuple[str, Futur
             _settle(future, outcome)
 
 
-ask_seen = functools.partial(_ask_together, "/seen")
-ask_check = functools.partial(_ask_together, "/check")
-ask_forget = functools.partial(_ask_together, "/forget")
+ABOUT_ONE_URL = {
+    path: Merger(functools.partial(_ask_together, path)) for path in ("/seen", "/check", "/forget")
+}
 
 
 def exchange(service: Service, steps: Steps) -> Plan[Exchanged]:
     """Take steps that do not wait, in the company of other callers' steps where they can be merged."""
     rows, claim = steps.row_count, steps.claim
     has_own_terms = steps.release or (claim and (claim.max_per_host or claim.skip_hosts))
-    if service.has_exchange and (rows or claim) and rows <= _MOST_ROWS_TO_MERGE and not has_own_terms:
-        answer: Exchanged | None = yield Join(_exchange_together, steps)
+    if service.is_remote and (rows or claim) and rows <= _MOST_ROWS_TO_MERGE and not has_own_terms:
+        answer: Exchanged | None = yield Join(_EXCHANGES, steps)
         if answer:
             return answer
     return (yield from send(service, steps))
@@ -78,21 +77,33 @@ def _exchange_together(service: Service, calls: list[tuple[Steps, Future]]) -> P
             if not group.admit(steps, future):
                 _settle(future, None)
         if group.members:
-            unwanted = group.deal((yield from send_as_one(service, group.steps())))
+            whole = yield from send_as_one(service, group.steps(), waits_for_room=len(group.members) == 1)
+            unwanted = group.deal(whole)
     except DoesNotFit:
         outcome = None
-    except (InvalidInput, FilterFull) as error:
-        # This may be one caller's doing.
-        outcome = error if len(group.members) == 1 else None
     except UrlseenError as error:
-        outcome = error
+        # These may be one caller's doing: a full store refuses an enqueue, and takes the other steps.
+        may_be_one = isinstance(error, InvalidInput | FilterFull) or error.code == STORE_FULL
+        outcome = None if may_be_one and len(group.members) > 1 else error
     finally:
         for _, future in calls:
             _settle(future, outcome)
     if unwanted:
-        yield 0.0
-        with contextlib.suppress(UrlseenError):  # Then their leases run out.
-            yield from send(service, Steps(release=to_release([x.id for x in unwanted], attempted=False)))
+        yield 0.0  # Lets the next group start.
+        yield from _give_back(service, unwanted)
+
+
+def _give_back(service: Service, claims: list[Claim]) -> Plan[None]:
+    with contextlib.suppress(UrlseenError):  # Then their leases run out.
+        yield from send(service, Steps(release=to_release([x.id for x in claims], attempted=False)))
+
+
+def _undo_exchange(service: Service, answer: Exchanged | None) -> Plan[None]:
+    if answer and answer.claim and answer.claim.claims:
+        yield from _give_back(service, answer.claim.claims)
+
+
+_EXCHANGES = Merger(_exchange_together, _undo_exchange)
 
 
 class _Group:
@@ -170,6 +181,10 @@ def _concatenated(parts: list[Rows]) -> Rows | None:
                 raise DoesNotFit
             column += [rows.shared.get(name, default)] * rows.count if own is None else own
     return Rows(columns)
+
+
+def _as_error(invalid: ItemError) -> InvalidInput:
+    return (TooLarge if invalid.code == TooLarge.code else InvalidInput)(invalid.message, invalid.code)
 
 
 def _errors_between(errors: list[ItemError], start: int, stop: int) -> list[ItemError]:

@@ -1,25 +1,30 @@
-"""The conversation with the service, free of I/O.
+"""What the operations say to a service, free of I/O.
 
 Every operation is a plan: a generator that yields a `Request` to have it sent, a `Join` to have a call
 merged with those of other callers, or a number of seconds to be paused for, and returns its result.
-A driver carries plans out, blocking or under asyncio.
+A driver carries plans out, blocking or under asyncio. The service is a server, or for `Filter` an engine.
 """
 
 import asyncio
 import concurrent.futures
 import errno
+import itertools
 import logging
+import os
 import random
 import re
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 
 from urlseen.api.limits import MAX_BODY_BYTES, RECEIPT_SECONDS
 from urlseen.api.messages import (
+    IDEMPOTENCY_KEY,
+    TRY,
     Conflict,
     DataLost,
     Failure,
@@ -37,6 +42,7 @@ T = TypeVar("T")
 
 FIRST_PAUSE_SECONDS = 0.05
 LONGEST_PAUSE_SECONDS = 2.0
+STORE_FULL = "store_full"
 
 _ERROR_BY_STATUS: dict[int, type[UrlseenError]] = {
     400: InvalidInput,
@@ -50,6 +56,14 @@ _ERROR_BY_STATUS: dict[int, type[UrlseenError]] = {
     507: FilterFull,
 }
 _HEADER_VALUE = re.compile(r"[!-~]+( +[!-~]+)*")
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    """As the server declares it, with at most one part in braces."""
+    part: str = ""
+    query: Mapping[str, Any] = {}
 
 
 class Request(NamedTuple):
@@ -74,21 +88,58 @@ class Join(NamedTuple):
 Plan = Generator[Request | Join | float, Any, T]
 
 Future = asyncio.Future[Any] | concurrent.futures.Future[Any]
-# Sends calls together, and settles each one's future. The calls that arrive meanwhile form the next group,
-# which starts as soon as this plan ends or pauses.
-Merger = Callable[["Service", list[tuple[Any, Future]]], Plan[None]]
+
+
+class Merger(NamedTuple):
+    send: Callable[["Service", list[tuple[Any, Future]]], Plan[None]]
+    """Sends calls together, and settles each one's future. The calls that arrive meanwhile form the next
+    group, which starts as soon as this plan ends or pauses."""
+    undo: Callable[["Service", Any], Plan[None]] | None = None
+    """Takes an answer that came for a caller who was cancelled before it could read it."""
 
 
 class BodyTooLarge(TooLarge):
     """A request that a smaller one may replace. It has changed nothing."""
 
 
-class NoSuchRoute(UrlseenError):
-    """The server is older than this client, or a proxy does not pass the route on."""
+class Key(NamedTuple):
+    """An idempotency key. Of a fresh one we know how often it was sent, and tell the server."""
+
+    text: str
+    is_fresh: bool = False
+
+    @classmethod
+    def fresh(cls) -> "Key":
+        return cls(os.urandom(12).hex(), True)
 
 
-class Service:
+class Service(ABC):
+    filter: str
+    max_body_bytes = MAX_BODY_BYTES
+    is_remote: bool
+    """Whether calls gain by being merged, a claim can wait there, and answers can be lost."""
+
+    @abstractmethod
+    def call(
+        self,
+        route: Route,
+        answer: type[T],
+        body: bytes = b"",
+        *,
+        key: Key | None = None,
+        extra_seconds: float = 0,
+        waits_for_room: bool = True,
+    ) -> Plan[T]:
+        """Have one request answered. Without `waits_for_room`, a full store raises at once."""
+
+    def post(self, path: str, fields: Mapping[str, Any], answer: type[T]) -> Plan[T]:
+        return self.call(Route("POST", path), answer, encode(given(fields)))
+
+
+class Server(Service):
     """Where the service is, which filter to use, and how long to keep trying."""
+
+    is_remote = True
 
     def __init__(
         self, url: str, filter: str, token: str | None, timeout_seconds: float, retry_seconds: float
@@ -113,47 +164,41 @@ class Service:
         self.uses_tls = address.scheme == "https"
         self.origin = f"{address.scheme}://{address.netloc}"
         self.filter = filter
-        # Both are learnt from refusals.
-        self.max_body_bytes = MAX_BODY_BYTES
-        self.has_exchange = True
         self._prefix = address.path.rstrip("/")
-        self._filter_query = urlencode({"filter": filter})
+        self._filter_query = "" if filter == "default" else urlencode({"filter": filter})
         self._timeout_seconds = timeout_seconds
         self._retry_seconds = retry_seconds
         self._headers = {"Host": address.netloc, "Content-Type": "application/json"}
         if token:
             self._headers["Authorization"] = "Bearer " + _header_value("token", token)
 
-    def on_filter(self, route: str, **query: object) -> str:
-        target = f"{route}?{self._filter_query}"
-        if query := given(query):
-            return f"{target}&{urlencode(query, errors='replace')}"
-        return target
-
-    def post(self, route: str, fields: Mapping[str, Any], answer: type[T]) -> Plan[T]:
-        return self.call("POST", self.on_filter(route), answer, encode(given(fields)))
-
     def call(
         self,
-        method: str,
-        target: str,
+        route: Route,
         answer: type[T],
         body: bytes = b"",
         *,
-        idempotency_key: str | None = None,
+        key: Key | None = None,
         extra_seconds: float = 0,
+        waits_for_room: bool = True,
     ) -> Plan[T]:
         """Send one request until it is answered, refused for good, or `retry_seconds` have passed."""
-        headers = self._headers
-        if idempotency_key:
-            headers = {**headers, "Idempotency-Key": _header_value("idempotency_key", idempotency_key)}
-        request = Request(method, self._prefix + target, headers, body, self._timeout_seconds + extra_seconds)
+        target, tries = self._target(route), itertools.count(1)
+
+        def request() -> Request:
+            headers = self._headers
+            if key and key.is_fresh:
+                headers = {**headers, IDEMPOTENCY_KEY: key.text, TRY: str(next(tries))}
+            elif key:
+                headers = {**headers, IDEMPOTENCY_KEY: _header_value("idempotency_key", key.text)}
+            return Request(route.method, target, headers, body, self._timeout_seconds + extra_seconds)
+
         # The wall clock also runs while this machine sleeps, as the server's receipts do.
         deadline = time.time() + self._retry_seconds
         pause = FIRST_PAUSE_SECONDS
-        reply = yield request
+        reply = yield request()
         if isinstance(reply, _STALE_CONNECTION) and time.time() < deadline + self._timeout_seconds:
-            reply = yield request
+            reply = yield request()
         while True:
             try:
                 return self._read(reply, answer)
@@ -161,13 +206,27 @@ class Service:
                 self.max_body_bytes = min(self.max_body_bytes, len(body) - 1)
                 raise
             except Unavailable as error:
+                if error.code == STORE_FULL and not waits_for_room:
+                    raise
                 if pause == FIRST_PAUSE_SECONDS and time.time() < deadline:
                     logger.warning("%s Trying again for up to %g s.", error, self._retry_seconds)
                 yield max(0.0, min(pause * random.uniform(0.5, 1), deadline - time.time()))
                 if time.time() >= deadline:
                     raise
             pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
-            reply = yield request
+            reply = yield request()
+
+    def _target(self, route: Route) -> str:
+        path, query = route.path, self._filter_query
+        if route.part:
+            path = path.partition("{")[0] + quote(route.part, safe="*", errors="replace")
+        if route.query and (fields := given(route.query)):
+            query = "&".join(filter(None, (query, urlencode(fields, errors="replace"))))
+        return (
+            f"{self._prefix}{path}?{query}"
+            if query and not path.startswith("/filters")
+            else self._prefix + path
+        )
 
     def _read(self, reply: Reply | OSError, answer: type[T]) -> T:
         if isinstance(reply, OSError):
@@ -183,8 +242,6 @@ class Service:
             problem = msgspec.json.decode(reply.body, type=Failure).error
         except msgspec.DecodeError:
             raise self._foreign(reply) from None
-        if problem.code == "unknown_route":
-            raise NoSuchRoute(f"{problem.message}; the server may be older than this client", problem.code)
         if problem.code == "too_many_values":
             raise BodyTooLarge(problem.message, problem.code)
         # These two share their statuses with errors of other kinds.
@@ -201,7 +258,7 @@ class Service:
                 "which in nginx is client_max_body_size."
             )
         kind = Unavailable if _ERROR_BY_STATUS.get(reply.status) is Unavailable else UrlseenError
-        return (NoSuchRoute if reply.status in (403, 404, 405) else kind)(
+        return kind(
             f"{self.origin} answered with status {reply.status}, but not as urlseen does: "
             f"{reply.body[:80]!r}. Check the address and any proxy."
         )
@@ -212,7 +269,6 @@ _STALE_CONNECTION = (ConnectionResetError, BrokenPipeError)
 
 
 def given(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Leave out the fields that are None. An older server refuses those that it does not know."""
     return {name: value for name, value in fields.items() if value is not None}
 
 

@@ -9,11 +9,19 @@ from typing import Any
 import msgspec
 
 from urlseen.api.client import merging
-from urlseen.api.client.batches import ITEMS_PER_PAGE, Rows, as_list, ask_many, post_rows, read_pages
+from urlseen.api.client.batches import (
+    ITEMS_PER_PAGE,
+    Rows,
+    as_list,
+    as_texts,
+    ask_many,
+    post_rows,
+    read_pages,
+)
 from urlseen.api.client.blocking import BlockingDriver
 from urlseen.api.client.leases import Leases
 from urlseen.api.client.operation import Driver, Routes, operation
-from urlseen.api.client.protocol import Plan, Service, logger
+from urlseen.api.client.protocol import Plan, Route, Service, logger
 from urlseen.api.client.steps import DEFAULT_LEASE_SECONDS, Steps, send_claim, to_claim, to_finish, to_release
 from urlseen.api.limits import MAX_CLAIMS
 from urlseen.api.messages import (
@@ -30,6 +38,7 @@ from urlseen.api.messages import (
     ToClaim,
     UrlseenError,
 )
+from urlseen.api.waiting import ends_wait, pause_after
 
 # A wait on the server ends early when the crawl does, but not if it ended just before the wait began.
 # So the first wait is short, and each further one is this many times as long.
@@ -38,7 +47,11 @@ _WAIT_GROWTH = 8
 
 
 class Queue(Routes[Driver]):
-    """A filter's queue. A claim's lease is renewed until it is done or released, or the client closes."""
+    """A filter's queue.
+
+    A client renews a claim's lease until it is done or released, or the client closes. `Filter` does so only
+    in the loop of `claims()`, so that another process can settle a claim that this one took.
+    """
 
     def __init__(self, service: Service, driver: Driver) -> None:
         super().__init__(service, driver)
@@ -131,19 +144,19 @@ class Queue(Routes[Driver]):
 
         `block` also keeps the host or prefix off the queue from now on.
         """
-        fields = {"state": state, "host": host, "prefix": prefix, "block": block or None}
+        fields = {"state": state, "host": host, "prefix": prefix, "block": block}
         return (yield from self._service.post("/queue/drop", fields, Dropped)).dropped
 
     @operation
     def blocks(self) -> Plan[list[Block]]:
         """List the hosts and prefixes that are kept off the queue."""
-        return (yield from self._service.call("GET", self._service.on_filter("/queue/blocks"), Blocks)).blocks
+        return (yield from self._service.call(Route("GET", "/queue/blocks"), Blocks)).blocks
 
     @operation
     def unblock(self, *, host: str | None = None, prefix: str | None = None) -> Plan[int]:
         """Lift a block, or with no argument all of them. Return how many."""
-        target = self._service.on_filter("/queue/blocks", host=host, prefix=prefix)
-        return (yield from self._service.call("DELETE", target, Lifted)).lifted
+        route = Route("DELETE", "/queue/blocks", query={"host": host, "prefix": prefix})
+        return (yield from self._service.call(route, Lifted)).lifted
 
     @operation
     def entries(
@@ -160,9 +173,7 @@ class Queue(Routes[Driver]):
 
     @operation
     def _page(self, /, **query: str | None) -> Plan[QueuePage]:
-        return self._service.call(
-            "GET", self._service.on_filter("/queue", limit=ITEMS_PER_PAGE, **query), QueuePage
-        )
+        return self._service.call(Route("GET", "/queue", query={"limit": ITEMS_PER_PAGE, **query}), QueuePage)
 
     @operation
     def _recover(self) -> Plan[object]:
@@ -170,11 +181,12 @@ class Queue(Routes[Driver]):
 
     @operation
     def find(
-        self, urls: Iterable[str], *, keys: Iterable[str | None] | None = None
+        self, urls: Iterable[str] | None = None, *, keys: Iterable[str | None] | None = None
     ) -> Plan[list[QueuedUrl | None]]:
         """Return each URL's entry, or None if it is not on the queue. A key stands for its URL."""
-        urls = as_list("urls", urls)
-        keys = [None] * len(urls) if keys is None else as_list("keys", keys)
+        urls = None if urls is None else as_texts("urls", urls)
+        keys = [None] * len(urls or ()) if keys is None else as_list("keys", keys)
+        urls = [""] * len(keys) if urls is None else urls
         pairs = list(zip(*Rows({"urls": urls, "keys": keys}).columns.values(), strict=True))
         found = {}
         # `/check` takes URLs or keys, not both.
@@ -186,7 +198,7 @@ class Queue(Routes[Driver]):
             found[name] = iter(answers.queued)
         return [next(found["urls" if key is None else "keys"]) for _, key in pairs]
 
-    def _exchange(self, steps: Steps, waits_if_over: bool = True) -> Plan[Exchanged]:
+    def _exchange(self, steps: Steps, waits_if_over: bool = True, renews: bool = False) -> Plan[Exchanged]:
         """Take the steps, and keep track of the leases that they end and begin."""
         for settled in (steps.done, steps.release):
             if settled:
@@ -200,7 +212,8 @@ class Queue(Routes[Driver]):
         if claim and answer.claim:
             if not answer.claim.claims and (answer.claim.unfinished or waits_if_over):
                 answer.claim = yield from _wait_for_claims(self._service, claim, answer.claim)
-            self._leases.hold([taken.id for taken in answer.claim.claims], claim.lease_seconds)
+            if renews or self._service.is_remote:
+                self._leases.hold([taken.id for taken in answer.claim.claims], claim.lease_seconds)
         return answer
 
     def _give_back(self, ids: list[str], error: str | None = None) -> Plan[None]:
@@ -219,13 +232,13 @@ def _wait_for_claims(service: Service, claim: ToClaim, answer: Claims) -> Plan[C
     # More can be ready if other callers' claims filled the answer.
     is_ready = answer.next_due_seconds == 0 and not (claim.max_per_host or claim.skip_hosts)
     while left > 0 or is_ready:
-        was_unfinished = answer.unfinished
-        answer = yield from send_claim(
-            service, msgspec.structs.replace(claim, wait_seconds=min(seconds, left))
-        )
-        if answer.claims or (was_unfinished and not answer.unfinished) or seconds >= left:
+        before, wait = answer, max(min(seconds, left), 0)
+        if not service.is_remote:
+            yield min(pause_after(before), wait)
+        answer = yield from send_claim(service, msgspec.structs.replace(claim, wait_seconds=wait))
+        if ends_wait(before, answer) or (service.is_remote and seconds >= left):
             break
-        left, seconds, is_ready = deadline - time.monotonic(), seconds * _WAIT_GROWTH, False
+        left, seconds, is_ready = deadline - time.monotonic(), min(seconds * _WAIT_GROWTH, left), False
     return answer
 
 

@@ -7,8 +7,8 @@ import msgspec
 
 from urlseen.api.client.batches import Rows, as_list, post_rows
 from urlseen.api.client.operation import Driver, Routes, operation
-from urlseen.api.client.protocol import Plan, encode, given
-from urlseen.api.matches import Page, Passage, Record, Verdict
+from urlseen.api.client.protocol import Plan, Route, encode, given
+from urlseen.api.matches import IndexSettings, Page, Passage, Record, Verdict
 
 # Each takes milliseconds to compare, and a request must end well within its time-out.
 COMPARISONS_PER_REQUEST = 100
@@ -42,10 +42,10 @@ class _Index(Routes[Driver]):
         return sum(part.forgotten for part in parts)
 
     @operation
-    def configure(self, /, **settings: Any) -> Plan[dict[str, Any]]:
+    def configure(self, /, **settings: Any) -> Plan[IndexSettings]:
         """Fix the settings before the first use, and return them all. Other stored ones raise `Conflict`."""
-        target = self._service.on_filter(f"/{self._kind}/settings")
-        return self._service.call("PUT", target, dict[str, Any], encode(given(settings)))
+        route = Route("PUT", f"/{self._kind}/settings")
+        return IndexSettings((yield from self._service.call(route, dict[str, Any], encode(given(settings)))))
 
     def _many(self, route: str, items: Iterable[Page | Record]) -> Plan[list[Verdict | None]]:
         rows = Rows({self._kind: as_list(self._kind, items)})

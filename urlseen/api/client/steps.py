@@ -6,9 +6,8 @@ from typing import Any
 
 import msgspec
 
-from urlseen.api.client.batches import URLS_PER_REQUEST, Rows, as_list, ask_many, fresh_key, post_rows
-from urlseen.api.client.protocol import BodyTooLarge, NoSuchRoute, Plan, Service, encode
-from urlseen.api.limits import MAX_CLAIMS
+from urlseen.api.client.batches import URLS_PER_REQUEST, Answers, Rows, as_list, as_texts, joined, post_rows
+from urlseen.api.client.protocol import BodyTooLarge, Key, Plan, Route, Service, T, encode
 from urlseen.api.messages import (
     Claims,
     Done,
@@ -24,7 +23,8 @@ from urlseen.api.messages import (
 )
 
 DEFAULT_LEASE_SECONDS = 60
-_MAX_ERROR_CHARACTERS = 1000
+_MAX_ERROR_CHARACTERS = 2000
+_EXCHANGE = Route("POST", "/exchange")
 
 
 class Steps(msgspec.Struct, gc=False):
@@ -45,8 +45,7 @@ class Steps(msgspec.Struct, gc=False):
         return sum([rows.count for rows in (self.enqueue, self.done, self.release) if rows])
 
 
-# Each of these leaves out what has its default value, which an older server may not know. They check times
-# themselves, because JSON would turn an infinite one into null.
+# These check times themselves, because JSON would turn an infinite one into null.
 
 
 def to_enqueue(
@@ -56,15 +55,17 @@ def to_enqueue(
     priority: int | Sequence[int] = 0,
     force: bool | Sequence[bool] = False,
     delay_seconds: float | Sequence[float] = 0,
-    hosts: Iterable[str | None] | None = None,
+    hosts: str | Iterable[str | None] | None = None,
 ) -> Rows:
-    columns = _columns(urls=as_list("urls", urls), keys=keys, payloads=payloads, hosts=hosts)
-    if priority == 0 and force is False and delay_seconds == 0:
+    host, hosts = (hosts, None) if isinstance(hosts, str) else (None, hosts)
+    columns = _columns(urls=as_texts("urls", urls), keys=keys, payloads=payloads, hosts=hosts)
+    if priority == 0 and force is False and delay_seconds == 0 and host is None:
         return Rows(columns)
     delays = checked(ToRecord, delay_seconds=delay_seconds).delay_seconds
-    if not (any(delays) if isinstance(delays, list) else delays):
-        delays = None
-    return _rows(columns, priority=priority, force=force, delay_seconds=delays)
+    forced = list(map(bool, force)) if isinstance(force, Sequence) else bool(force)
+    if host is not None:
+        columns["hosts"] = [host] * len(columns["urls"])
+    return _rows(columns, priority=priority, force=forced, delay_seconds=delays)
 
 
 def to_finish(
@@ -91,9 +92,8 @@ def to_release(
 ) -> Rows:
     # An exception's text may hold anything, and must not be the reason that a release fails.
     error = error and error[:_MAX_ERROR_CHARACTERS].encode(errors="backslashreplace").decode()
-    shared = {"delay_seconds": delay_seconds, "error": error, "attempted": attempted, "fail": fail}
-    if host_delay_seconds:
-        shared["host_delay_seconds"] = host_delay_seconds
+    shared: dict[str, Any] = {"error": error, "attempted": bool(attempted), "fail": bool(fail)}
+    shared |= {"delay_seconds": delay_seconds, "host_delay_seconds": host_delay_seconds}
     checked(ToRelease, ids=[], **shared)
     return Rows(_columns(ids=as_list("ids", ids), payloads=payloads), shared)
 
@@ -137,21 +137,32 @@ def _rows(columns: dict[str, list[Any]], **one_or_each: Any) -> Rows:
     return Rows(columns, shared)
 
 
+class _Enqueued(msgspec.Struct):
+    enqueue: Answers
+
+
 def send(service: Service, steps: Steps) -> Plan[Exchanged]:
-    """Take the steps in one request, or else each by its own route, where it can be split."""
-    if service.has_exchange and (steps.claim or steps.row_count) and steps.row_count <= URLS_PER_REQUEST:
+    """Take the steps in one request, or else one after another, each in as many as it needs."""
+    if (steps.claim or steps.row_count) and steps.row_count <= URLS_PER_REQUEST:
         with contextlib.suppress(DoesNotFit):
             return (yield from send_as_one(service, steps))
+
+    def in_parts(name: str, rows: Rows, kind: type[T], key: Key | None = None) -> Plan[list[T]]:
+        return post_rows(
+            service, _EXCHANGE.path, Rows(rows.columns, rows.shared, name), URLS_PER_REQUEST, kind, key
+        )
+
     answer = Exchanged()
     if steps.enqueue:
-        rows = Rows(steps.enqueue.columns, steps.enqueue.shared | {"enqueue": True})
-        answers = yield from ask_many(service, "/seen", rows)
-        answer.enqueue = Seen(answers.seen, answers.errors or msgspec.UNSET)
+        whole = joined(
+            [x.enqueue for x in (yield from in_parts("enqueue", steps.enqueue, _Enqueued, Key.fresh()))]
+        )
+        answer.enqueue = Seen(whole.seen, whole.errors or msgspec.UNSET)
     if steps.done:
-        finished = yield from post_rows(service, "/done", steps.done, MAX_CLAIMS, Done)
-        answer.done = Done(sum(x.done for x in finished), [id for x in finished for id in x.lost])
+        done = [x.done for x in (yield from in_parts("done", steps.done, Exchanged)) if x.done]
+        answer.done = Done(sum(x.done for x in done), [id for x in done for id in x.lost])
     if steps.release:
-        parts = yield from post_rows(service, "/release", steps.release, MAX_CLAIMS, Released)
+        parts = [x.release for x in (yield from in_parts("release", steps.release, Exchanged)) if x.release]
         answer.release = Released(sum(x.released for x in parts), [id for x in parts for id in x.lost])
     if steps.claim:
         answer.claim = yield from send_claim(service, steps.claim)
@@ -159,15 +170,19 @@ def send(service: Service, steps: Steps) -> Plan[Exchanged]:
 
 
 def send_claim(service: Service, claim: ToClaim) -> Plan[Claims]:
-    target = service.on_filter("/claim")
-    return service.call("POST", target, Claims, encode(claim), extra_seconds=claim.wait_seconds)
+    body = encode({"claim": claim})
+    answer = yield from service.call(
+        _EXCHANGE, Exchanged, body, key=Key.fresh(), extra_seconds=claim.wait_seconds
+    )
+    assert answer.claim
+    return answer.claim
 
 
 class DoesNotFit(Exception):
-    """Steps cannot go to `/exchange` as they are. None of them has been taken."""
+    """Steps cannot go in one request as they are. None of them has been taken."""
 
 
-def send_as_one(service: Service, steps: Steps) -> Plan[Exchanged]:
+def send_as_one(service: Service, steps: Steps, waits_for_room: bool = True) -> Plan[Exchanged]:
     fields = {
         name: step.fields() if isinstance(step, Rows) else step
         for name, step in msgspec.structs.asdict(steps).items()
@@ -179,12 +194,8 @@ def send_as_one(service: Service, steps: Steps) -> Plan[Exchanged]:
         raise DoesNotFit from None
     if len(body) > service.max_body_bytes:
         raise DoesNotFit
-    key = fresh_key() if steps.enqueue else None
+    key = Key.fresh() if steps.enqueue or steps.claim else None
     try:
-        target = service.on_filter("/exchange")
-        return (yield from service.call("POST", target, Exchanged, body, idempotency_key=key))
+        return (yield from service.call(_EXCHANGE, Exchanged, body, key=key, waits_for_room=waits_for_room))
     except BodyTooLarge:
-        raise DoesNotFit from None
-    except NoSuchRoute:
-        service.has_exchange = False
         raise DoesNotFit from None

@@ -14,20 +14,49 @@ from urlseen.api.messages import (
     UrlseenError,
 )
 from urlseen.core.engine import Engine
-from urlseen.core.recording import Recording
+from urlseen.core.recording import Recording, require_no_queue_fields, size_of
 from urlseen.frontier import claims, payloads
 from urlseen.frontier.blocks import BlockList
 from urlseen.frontier.entries import Settlement, Want
 from urlseen.stores.receipts import Receipt
 
+SMALL_BYTES = 256 * 1024
+_SMALL_BATCH = 2000
+
+
+def is_small(count: int, size_bytes: int) -> bool:
+    """Say whether a request can be worked on in the event loop without holding up the others."""
+    return count <= _SMALL_BATCH and size_bytes <= SMALL_BYTES
+
 
 class Job:
-    __slots__ = ("answer", "error", "receipt", "recording", "request", "settlements", "size", "want")
+    """One caller's request, on its way to an answer or an error."""
 
-    def __init__(self, request: ToExchange, receipt: Receipt | None = None, urls: int = 0) -> None:
-        self.request, self.receipt = request, receipt
-        ids = sum(len(step.ids) for step in (request.done, request.release) if step)
-        self.size = urls + ids + (request.claim.limit if request.claim else 0)
+    __slots__ = (
+        "answer",
+        "error",
+        "only_records",
+        "receipt",
+        "recording",
+        "request",
+        "settlements",
+        "size",
+        "size_bytes",
+        "want",
+    )
+
+    def __init__(self, request: ToExchange, receipt: Receipt | None = None, size_bytes: int = 0) -> None:
+        self.request, self.receipt, self.size_bytes, self.size = request, receipt, size_bytes, 0
+        if urls := request.enqueue:
+            self.size = size_of(urls, bool(urls.enqueue))
+            if not urls.enqueue:
+                require_no_queue_fields(urls)
+        has_steps = request.done or request.release or request.claim
+        self.only_records = not has_steps and not (urls and urls.enqueue) and is_small(self.size, size_bytes)
+        """Whether it is small and leaves the queue alone, and so needs no disk."""
+        if has_steps:
+            self.size += sum(len(step.ids) for step in (request.done, request.release) if step)
+            self.size += request.claim.limit if request.claim else 0
         self.answer = Exchanged()
         self.error: UrlseenError | None = None
         self.recording: Recording | None = None
@@ -49,14 +78,18 @@ class Job:
 
 def apply(jobs: Sequence[Job], engine: Engine) -> None:
     """Record, then settle, then claim. Each job gets an answer or an error."""
-    enqueues = any(job.request.enqueue and job.request.enqueue.enqueue for job in jobs)
-    blocks = engine.data.blocks.current() if enqueues else None
+    blocks = None
+    enqueues: dict[Job, Recording] = {}
+    others: dict[Job, Recording] = {}
     for job in jobs:
+        if job.request.enqueue and job.request.enqueue.enqueue:
+            blocks = blocks or engine.data.blocks.current()
         job.prepare(engine, blocks)
-    recordings = {job: job.recording for job in jobs if job.recording and not job.error}
+        if job.recording and not job.error:
+            (enqueues if job.recording.arrivals else others)[job] = job.recording
     # Apart: if one URL came in both kinds, the plain one would leave it seen and not pending.
-    _record(engine, {job: recording for job, recording in recordings.items() if recording.arrivals})
-    _record(engine, {job: recording for job, recording in recordings.items() if not recording.arrivals})
+    _record(engine, enqueues)
+    _record(engine, others)
     _step(engine, [job for job in jobs if (job.settlements or job.want) and not job.error])
 
 

@@ -1,48 +1,100 @@
-"""One filter's small jobs. Those that arrive while some are being applied go together next."""
+"""The one way in for a filter's changes.
+
+The jobs that arrive in a turn of the event loop are gathered. Those that cannot block are applied there and
+then. The others go to a thread, together with all that arrived while it was busy.
+"""
 
 import asyncio
 import functools
 from collections import deque
 
+from urlseen.api.messages import UrlseenError
 from urlseen.core.catalog import Catalog
 from urlseen.core.dispatch.jobs import Job, apply
 
 GROUP_SIZE = 4000
 """Of URLs, ids and claims. A larger group would gain little, and keep its first caller waiting."""
+GROUP_BYTES = 4 * 1024 * 1024
+
+_Waiting = tuple[Job, asyncio.Future[None]]
 
 
 class Lane:
     def __init__(self, catalog: Catalog, name: str) -> None:
         self._catalog, self._name = catalog, name
-        self._waiting: deque[tuple[Job, asyncio.Future[None]]] = deque()
+        self._loop = asyncio.get_running_loop()
+        self._gathered: list[_Waiting] = []
+        self._for_thread: deque[_Waiting] = deque()
         self._runner: asyncio.Task[None] | None = None
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self._gathered or self._runner)
+
     def submit(self, job: Job) -> asyncio.Future[None]:
-        applied = asyncio.get_running_loop().create_future()
-        self._waiting.append((job, applied))
-        self._runner = self._runner or asyncio.create_task(self._run())
+        """Return a future that is done once the job has its answer or its error."""
+        if not self._gathered:
+            self._loop.call_soon(self._end_turn)
+        self._gathered.append((job, applied := self._loop.create_future()))
         return applied
 
-    async def _run(self) -> None:
-        loop = asyncio.get_running_loop()
+    def _end_turn(self) -> None:
+        gathered, self._gathered = self._gathered, []
+        quick = [waiting for waiting in gathered if waiting[0].only_records]
+        if quick and self._apply_at_once(quick):
+            gathered = [waiting for waiting in gathered if not waiting[0].only_records]
+        if gathered:
+            self._for_thread += gathered
+            self._runner = self._runner or self._loop.create_task(self._apply_in_thread())
+
+    def _apply_at_once(self, group: list[_Waiting]) -> bool:
+        """Say whether that was possible. If not, nothing changed, and the thread waits or names the error."""
+        jobs, engine = [job for job, _ in group], self._catalog.opened.get(self._name)
+        try:
+            if not engine or not engine.data.try_lock([job.size for job in jobs if job.receipt]):
+                return False
+            try:
+                apply(jobs, engine)
+            finally:
+                engine.seen.bits.lock.release()
+        except (UrlseenError, OSError):
+            return False
+        except Exception as error:
+            _answer(group, error)
+        else:
+            _answer(group, None)
+        return True
+
+    async def _apply_in_thread(self) -> None:
         try:
             while group := self._next_group():
-                work, failure = functools.partial(apply, list(group)), None
+                work = functools.partial(apply, [job for job, _ in group])
                 try:
-                    await loop.run_in_executor(None, self._catalog.use, self._name, work)
+                    await self._loop.run_in_executor(None, self._catalog.use, self._name, work)
                 except Exception as error:
-                    failure = error
-                for applied in (future for future in group.values() if not future.done()):
-                    if failure:
-                        applied.set_exception(failure)
-                    else:
-                        applied.set_result(None)
+                    _answer(group, error)
+                else:
+                    _answer(group, None)
         finally:
             self._runner = None
 
-    def _next_group(self) -> dict[Job, asyncio.Future[None]]:
-        group, size = {}, 0
-        while self._waiting and size < GROUP_SIZE:
-            job, applied = self._waiting.popleft()
-            group[job], size = applied, size + job.size
+    def _next_group(self) -> list[_Waiting]:
+        group: list[_Waiting] = []
+        size = size_bytes = 0
+        while self._for_thread:
+            job = self._for_thread[0][0]
+            size, size_bytes = size + job.size, size_bytes + job.size_bytes
+            if group and (size > GROUP_SIZE or size_bytes > GROUP_BYTES):
+                break
+            group.append(self._for_thread.popleft())
         return group
+
+
+def _answer(group: list[_Waiting], failure: Exception | None) -> None:
+    for _, applied in group:
+        if applied.done():
+            continue
+        if failure:
+            applied.set_exception(failure)
+        else:
+            applied.set_result(None)

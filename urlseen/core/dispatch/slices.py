@@ -23,7 +23,7 @@ _COMPANY_SECONDS = 0.05
 
 
 class Slicer:
-    """While small requests come, slices leave them two thirds of the time. Each needs several turns."""
+    """Leaves two thirds of the time to small requests, if any come. Each needs several turns of the loop."""
 
     def __init__(self) -> None:
         self._company_until = 0.0

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from urlseen.api.messages import Claims, ToClaim
-from urlseen.frontier import claims
+from urlseen.api.waiting import POLL_SECONDS, ends_wait, pause_after
 
 
 @dataclass(eq=False)
@@ -33,10 +33,14 @@ class Waiters:
         """Wait after a first look that found nothing."""
         waiter = _Waiter(request, deadline, has_left, first, asyncio.get_running_loop().create_future())
         self._waiting.append(waiter)
-        if claims.pause_after(first) < claims.POLL_SECONDS or request.wait_seconds < claims.POLL_SECONDS:
+        if pause_after(first) < POLL_SECONDS or request.wait_seconds < POLL_SECONDS:
             self.wake()  # The watcher may be sleeping for longer.
         self._watcher = self._watcher or asyncio.create_task(self._watch(first))
         return await waiter.answer
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._watcher
 
     def wake(self) -> None:
         self._woken.set()
@@ -51,7 +55,7 @@ class Waiters:
             while self._waiting and not self._is_stopping:
                 left = min(waiter.deadline for waiter in self._waiting) - time.monotonic()
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(min(claims.pause_after(look), left)):
+                    async with asyncio.timeout(min(pause_after(look), left)):
                         await self._woken.wait()
                 self._woken.clear()
                 look = await self._serve() or look
@@ -79,7 +83,7 @@ class Waiters:
             nothing, now = Claims([], look.unfinished, look.next_due_seconds), time.monotonic()
             for waiter in present:
                 before, waiter.last = waiter.last, nothing
-                if claims.ends_wait(before, nothing) or now >= waiter.deadline:
+                if ends_wait(before, nothing) or now >= waiter.deadline:
                     _end(waiter)
         self._waiting = [waiter for waiter in self._waiting if not waiter.answer.done()]
         return look

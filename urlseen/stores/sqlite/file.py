@@ -29,7 +29,7 @@ class SqliteFile:
                 os.close(open_private(self.path, os.O_CREAT | os.O_EXCL))  # Its side files get the same mode.
                 sync_folder(self.path.parent)
         connection = sqlite3.connect(
-            self.path or ":memory:", timeout, isolation_level=None, check_same_thread=False
+            self.path or ":memory:", timeout=timeout, isolation_level=None, check_same_thread=False
         )
         try:
             size = self.path.stat().st_size if self.path else 0

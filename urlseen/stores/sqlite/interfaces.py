@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence, Set
 
 from msgspec import json
 
-from urlseen.api import limits
 from urlseen.api.messages import Block
 from urlseen.frontier.blocks import Blocks
 from urlseen.frontier.entries import (
@@ -21,10 +20,9 @@ from urlseen.frontier.entries import (
     unfinished,
 )
 from urlseen.frontier.hosts import HostEdit, HostRecord, Hosts
-from urlseen.stores.receipts import HASH_BYTES, Receipts
 from urlseen.stores.sqlite.database import Database
 from urlseen_bloom.bloom import Reservation
-from urlseen_bloom.flags import either, only
+from urlseen_bloom.flags import only
 
 _SEARCHED_AT_ONCE = 10 * SLICE
 
@@ -150,29 +148,3 @@ class SqliteBlocks(_InDatabase, Blocks):
     def _read(self) -> list[Block]:
         with self._database.reading() as step:
             return [json.decode(row[0], type=Block) for row in step.tables.run("SELECT block FROM blocks")]
-
-
-class SqliteReceipts(_InDatabase, Receipts):
-    def forget_expired(self) -> bool:
-        with self._database.writing() as step:
-            oldest = "SELECT rowid FROM receipts ORDER BY rowid LIMIT ?"
-            query = f"DELETE FROM receipts WHERE rowid IN ({oldest}) AND expires <= ?"
-            return step.tables.run(query, (SLICE, step.now)).rowcount == SLICE
-
-    def _merge(self, packed: Sequence[tuple[bytes, bytes]]) -> list[bytes | None]:
-        earlier: list[bytes | None] = []
-        with self._database.writing() as step:
-            for id, answer in packed:
-                query = "SELECT answer FROM receipts WHERE id = ? AND expires > ?"
-                row = step.tables.run(query, (id, step.now)).fetchone()
-                earlier.append(row and row[0])
-                stored = row[0] if row else answer[:HASH_BYTES]
-                size = max(len(stored), len(answer))
-                stored = stored.ljust(size, b"\0")
-                merged = either(stored, answer.ljust(size, b"\0"))
-                if merged != stored and stored.startswith(answer[:HASH_BYTES]):
-                    step.tables.run(
-                        "REPLACE INTO receipts VALUES (?, ?, ?)",
-                        (id, merged, step.now + limits.RECEIPT_SECONDS),
-                    )
-        return earlier

@@ -124,9 +124,6 @@ def list_entries(
 
 def _entries(urls: Filter | Client, **selection: Any) -> Iterator[QueuedUrl]:
     """Yield entries a page at a time, since a whole queue may not fit in memory."""
-    if isinstance(urls, Filter):
-        yield from urls.queue.entries(**selection)
-        return
     page = urls.queue._page(**selection)
     yield from page.entries
     while page.next is not None:

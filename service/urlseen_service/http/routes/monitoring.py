@@ -7,9 +7,9 @@ from aiohttp import web
 
 from urlseen import Unavailable, UrlseenError
 from urlseen.core.catalog import Catalog
+from urlseen.core.operations import list_filters
 from urlseen_service import status_page
 from urlseen_service.http import metrics
-from urlseen_service.http.routes.filters import survey
 from urlseen_service.http.routing import Call, Routes
 
 routes = Routes()
@@ -54,7 +54,7 @@ async def status(call: Call) -> web.Response:
 
 def _render_metrics(catalog: Catalog) -> bytes:
     try:
-        found = survey(catalog)
+        found = list_filters(catalog)
     except UrlseenError:
         return metrics.render([], list(catalog.opened))  # An outage is when the counters matter most.
     return metrics.render(found.filters, [each.name for each in found.broken])

@@ -60,7 +60,7 @@ async def configure(call: Call, body: RecordSettings) -> RecordSettings:
     """Fix the settings, before the first record. Only `merge` can be changed afterwards."""
     given = msgspec.structs.asdict(body)
     stored = await call.run_heavy(lambda engine: _live(engine).records.configure(**given))
-    return RecordSettings(**msgspec.structs.asdict(stored))
+    return RecordSettings(**stored)
 
 
 async def _answer(call: Call, body: OneRecordOrMany, keep: bool) -> Verdicts:

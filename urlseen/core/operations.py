@@ -1,0 +1,209 @@
+"""What a filter does for each route that needs no lane. The server and `Filter` both call these.
+
+An operation takes an engine or the catalog. It may take the part of its path in braces, the filter's `name`,
+and a `body` or a `query` of the type that it declares. Its docstring describes it in the OpenAPI document.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar, get_type_hints
+
+import msgspec
+
+from urlseen.api.messages import (
+    Block,
+    Blocks,
+    Broken,
+    Deleted,
+    Dropped,
+    Extended,
+    Filters,
+    Forgotten,
+    Host,
+    HostChange,
+    HostPage,
+    Lifted,
+    Nothing,
+    QueuePage,
+    Retried,
+    Seen,
+    Selection,
+    Stats,
+    ToCheck,
+    ToDrop,
+    ToExchange,
+    ToExtend,
+    ToList,
+    ToListHosts,
+    UnknownFilter,
+    Urls,
+    UrlseenError,
+    WantedSettings,
+    message_of,
+)
+from urlseen.core import listing
+from urlseen.core.catalog import Catalog
+from urlseen.core.engine import Engine
+from urlseen.core.recording import item_errors, size_of
+from urlseen.frontier import claims
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Operation:
+    def __init__(self, path: str, run: Callable[..., Any]) -> None:
+        hints = get_type_hints(run, include_extras=True)
+        self.run, self.body_type, self.query_type = run, hints.get("body"), hints.get("query")
+        self.takes_catalog, self.takes_name = "catalog" in hints, "name" in hints
+        self.part = "".join(re.findall(r"\{(\w+)\}", path))
+
+
+ALL: dict[tuple[str, str], Operation] = {}
+
+
+def _route(method: str, path: str) -> Callable[[Function], Function]:
+    def register(run: Function) -> Function:
+        ALL[method, path] = Operation(path, run)
+        return run
+
+    return register
+
+
+def as_exchange(request: ToExchange) -> ToExchange:
+    """In an exchange, URLs are enqueued unless the request says otherwise."""
+    if request.enqueue and request.enqueue.enqueue is None:
+        request.enqueue.enqueue = True
+    return request
+
+
+@_route("POST", "/check")
+def check(engine: Engine, body: ToCheck) -> Seen:
+    """Say which URLs are seen, recording nothing. With `explain`, also give their keys and queue entries."""
+    size_of(body)
+    return engine.look_up(body)
+
+
+@_route("POST", "/forget")
+def forget(engine: Engine, body: Urls) -> Forgotten:
+    """Make URLs of a removable filter new again, and say which were seen."""
+    size_of(body)
+    batch = engine.batch_of(body)
+    held = engine.forget(batch)
+    return Forgotten(
+        bool(held[0]) if body.url is not None else batch.answers(held), item_errors(batch.errors)
+    )
+
+
+@_route("POST", "/extend")
+def extend(engine: Engine, body: ToExtend) -> Extended:
+    """Start the leases of claims afresh."""
+    settlement = claims.extending(body)
+    return Extended(*claims.tally(settlement, engine.step([settlement], []).settled[0]))
+
+
+@_route("GET", "/queue")
+def entries(engine: Engine, query: ToList) -> QueuePage:
+    """List the queue. Pass `next` as `after` until it is null; a page before that may be empty."""
+    return engine.listing().page(query)
+
+
+@_route("POST", "/queue/retry")
+def retry(engine: Engine, body: Selection) -> Retried:
+    """Make failed URLs, or those in `state`, pending with fresh attempts."""
+    return Retried(engine.listing().retry(body))
+
+
+@_route("POST", "/queue/drop")
+def drop(engine: Engine, body: ToDrop) -> Dropped:
+    """Take URLs off the queue unfetched. They stay seen. With `block`, keep more like them off it."""
+    return Dropped(engine.listing().drop(body))
+
+
+@_route("POST", "/queue/recover")
+def recover(catalog: Catalog, name: str, body: Nothing) -> Stats:
+    """Go on with what is left of a queue that was partly lost. The lost URLs stay seen."""
+    catalog.recover(name)
+    return catalog.use(name, Engine.stats)
+
+
+@_route("GET", "/queue/blocks")
+def blocks(engine: Engine) -> Blocks:
+    """List the hosts and prefixes that are kept off the queue."""
+    return Blocks(engine.data.blocks.current().blocks)
+
+
+@_route("DELETE", "/queue/blocks")
+def unblock(engine: Engine, query: Block) -> Lifted:
+    """Lift the blocks of a host or a prefix, or with neither all."""
+    return Lifted(listing.unblock(engine.data, query))
+
+
+@_route("GET", "/hosts")
+def list_hosts(engine: Engine, query: ToListHosts) -> HostPage:
+    """List hosts by name, or by a count with the largest first. Pass `next` as `after` until it is null."""
+    return engine.host_settings().page(query)
+
+
+@_route("GET", "/hosts/{host}")
+def get_host(engine: Engine, host: str) -> Host:
+    """Give the settings that hold for a host, and its counts."""
+    return engine.host_settings().get(host)
+
+
+@_route("PUT", "/hosts/{host}")
+def set_host(engine: Engine, host: str, body: HostChange) -> Host:
+    """Change the settings that are given; null clears one."""
+    return engine.host_settings().change(host, body)
+
+
+@_route("DELETE", "/hosts/{host}")
+def clear_host(engine: Engine, host: str) -> Host:
+    """Clear a host's settings, so that the defaults hold. Its URLs and counts stay."""
+    return engine.host_settings().clear(host)
+
+
+@_route("GET", "/stats")
+def stats(engine: Engine) -> Stats:
+    """Describe a filter: its settings, fill, error rate and queue."""
+    return engine.stats()
+
+
+@_route("POST", "/sync")
+def sync(engine: Engine, body: Nothing) -> Nothing:
+    """Make what was recorded survive a power cut now, as the server does every ten seconds."""
+    engine.maintain()
+    return Nothing()
+
+
+@_route("GET", "/filters")
+def list_filters(catalog: Catalog) -> Filters:
+    """Describe every filter."""
+    found = Filters([], [])
+    for name in catalog.names():
+        try:
+            found.filters.append(catalog.use(name, Engine.stats))
+        except UnknownFilter:
+            continue  # Deleted just now.
+        except UrlseenError as error:
+            found.broken.append(Broken(name, error.code, message_of(error)))
+    return found
+
+
+@_route("GET", "/filters/{name}")
+def get_filter(catalog: Catalog, name: str) -> Stats:
+    """Describe one filter, as `/stats` does."""
+    return catalog.use(name, Engine.stats)
+
+
+@_route("PUT", "/filters/{name}")
+def put_filter(catalog: Catalog, name: str, body: WantedSettings) -> Stats:
+    """Create a filter (201), or confirm that it has these settings (200)."""
+    catalog.put(name, msgspec.structs.asdict(body))
+    return get_filter(catalog, name)
+
+
+@_route("DELETE", "/filters/{name}")
+def delete_filter(catalog: Catalog, name: str) -> Deleted:
+    """Delete a filter with its queue, pages and records."""
+    catalog.delete(name)
+    return Deleted(name)
