@@ -4,12 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from tests.support.processes import run
 from tests.support.prose import prose
-from tests.support.release import FIRST_RELEASE, environment_of
 from tests.support.shards import clusters, contents, line
+from urlseen import Filter
 
 KEPT = line(1, prose(1)) + b"".join(
     json.dumps(row).encode() + b"\n" for row in ({"text": prose(2)}, {"html": f"<nav>x</nav><p>{prose(3)}"})
@@ -40,10 +41,18 @@ def test_the_same_file_is_known_from_anywhere_and_a_copy_is_not(command, may, tm
 def test_a_store_of_the_first_release_still_matches(command, may, tmp_path):
     (tmp_path / "site").mkdir()
     (tmp_path / "site/a.html").write_bytes(page := f"<p>{prose(4)}".encode())
-    old = environment_of(FIRST_RELEASE, tmp_path / "release")
-    for name in ("../link/may.jsonl", "../site"):
-        ran = run("pages", "dedupe", name, "--store", "../store", cwd=tmp_path / "elsewhere", env=old)
-        assert ran.returncode == 0 and "reading" not in ran.stderr, ran.stderr
+    for name in ("crawl/may.jsonl", "site"):
+        command("dedupe", name, "--store", "today")
+    # It left no notes on its inputs, and stored their paths as they were typed.
+    with Filter(tmp_path / "today") as today, Filter(tmp_path / "store") as old:
+        index = today._engine.data.index("pages")
+        with index.reading() as view, old._engine.data.index("pages").writing() as transaction:
+            transaction.require(view.parameters)
+            for entry in view.entries(range(1, view.last_number + 1)).values():
+                id = entry.id.replace("/crawl/", "/elsewhere/../link/").replace("/site", "/elsewhere/../site")
+                if not id.startswith("\t"):
+                    assert id != entry.id
+                    transaction.put(msgspec.structs.replace(entry, id=id))
     (tmp_path / "new.jsonl").write_bytes(line(9, prose(3)) + line(10, prose(4)))
     for _ in range(2):
         command("dedupe", "crawl", "site", "new.jsonl", "--store", "store", "--output-dir", "out")
