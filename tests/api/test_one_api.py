@@ -58,7 +58,8 @@ def calls(face, path=""):
         if name in ("queue", "hosts", "pages", "records") and not path:
             yield from calls(getattr(face, name), f"{name}.")
         elif not name.startswith("_") and callable(member := getattr(face, name)):
-            yield path + name, list(inspect.signature(member).parameters)
+            # The clients pass an index's settings on by name, without knowing them.
+            yield path + name, [] if name == "configure" else list(inspect.signature(member).parameters)
 
 
 def test_they_have_the_same_methods_and_arguments():

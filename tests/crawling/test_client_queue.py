@@ -104,7 +104,7 @@ async def test_hosts(connect):
     assert [x.host for x in await result(client.hosts.list(sort="pending", limit=1))] == ["group.example"]
     assert [x.host for x in await result(client.hosts.list(search=".org"))] == ["example.org"]
     assert (await result(client.hosts.clear("example.org"))).pending == 2
-    for host, fields in [("..", {}), ("a/../b c", {}), ("*", {"delay": 1}), ("*", {"paused": float("inf")})]:
+    for host, fields in [("..", {}), ("a/../b c", {}), ("*", {"budget": -1}), ("*", {"paused": float("inf")})]:
         with pytest.raises(urlseen.InvalidInput):
             await result(client.hosts.set(host, **fields))
 
@@ -156,7 +156,7 @@ def test_loops_keep_a_hosts_delay_and_hold_no_idle_slot(client):
     client.create()
     client.hosts.set("*", delay_seconds=0.1)
     client.enqueue([f"https://{host}.example/{n}" for host in "ab" for n in range(4)])
-    with client.claims(10) as claims:
+    with client.claims() as claims:
         for _ in claims:
             assert client.stats().queue.claimed == 1
             break

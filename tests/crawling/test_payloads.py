@@ -91,7 +91,7 @@ def test_the_sample_of_version_1_opens():
 
 
 def test_a_plain_request_takes_little_room():
-    assert bytes(payloads.write(Request(URL))) == b'{"scrapy":1}'
+    assert bytes(payloads.write(Request(URL))) == b'{"scrapy":2}'
 
 
 @pytest.mark.parametrize("value", carried.VALUES, ids=lambda value: type(value).__name__)

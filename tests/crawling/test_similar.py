@@ -47,7 +47,7 @@ async def test_records(server, name):
 def test_scrapy_marks_or_drops_near_duplicate_pages(start_scrapy, host, client, drop):
     pages = {
         "/": links("/print", "/huge", text=prose("oak")),
-        "/print": links("/other", text=prose("oak")),
+        "/print": links("/print", "/huge", "/other", text=prose("oak")),
         "/huge": links("/other", text="word " * 1_100_000),
         "/other": links(text=prose("elm")),
     }

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import pytest
 
 from tests.support.prose import edited, jaccard, prose
@@ -121,7 +122,8 @@ def test_settings_are_stored_and_a_mismatch_is_refused(open_index):
     chosen = PageSettings(threshold=0.6, shingles="characters", shingle_size=9, k=10, window=5)
     PageIndex(open_index()).configure(threshold=0.6, shingles="characters", shingle_size=9, k=10, window=5)
     pages = PageIndex(open_index())
-    assert pages.settings == pages.configure() == pages.configure(k=10, window=None) == chosen
+    assert pages.settings == chosen
+    assert pages.configure() == pages.configure(k=10, window=None) == msgspec.structs.asdict(chosen)
     with pytest.raises(Conflict, match=r"threshold=0\.6, not 0\.9"):
         pages.configure(threshold=0.9)
 

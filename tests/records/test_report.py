@@ -89,7 +89,7 @@ def test_each_row_names_the_row_through_which_it_joined_and_the_caption_the_weak
 def test_the_pairs_kept_apart_are_from_both_sides_of_the_threshold(command, show):
     table = generate("shops", 600, 0.6)
     save("in.csv", table.rows, table.names)
-    command("dedupe in.csv --report report.html --threshold 0.7")
+    command("dedupe in.csv --report report.html --threshold 0.7 --distinct name")
     scores = [
         float(text.split()[1]) for text in show("report.html").locator("#misses caption").all_inner_texts()
     ]

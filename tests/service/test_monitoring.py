@@ -51,9 +51,8 @@ def test_done_held_and_scheduled_urls_are_counted(serve):
     assert [found[f"urlseen_queue_{name}"] for name in names] == [3, 2, 4, 0, 0]
 
 
-def test_promtool_objects_only_to_the_old_name(metrics):
-    complaints = promtool("check", "metrics", input=metrics).stderr.splitlines()
-    assert [line.split()[0] for line in complaints] == ["urlseen_count"]
+def test_promtool_has_no_complaint(metrics):
+    assert promtool("check", "metrics", input=metrics).stderr == ""
     assert promtool("check", "rules", DOCS / "alerts.yml").returncode == 0
 
 

@@ -125,7 +125,7 @@ def test_the_worker_token_crawls_and_reads_and_does_nothing_else(serve):
         if server.request(method.upper(), re.sub("{.*}", "default", path), headers=worker)[0] in (401, 403)
     }
     assert refused == {
-        *("PUT /filters/{name}", "DELETE /filters/{name}", "POST /snapshots"),
+        *("PUT /filters/{name}", "DELETE /filters/{name}", "POST /snapshots", "POST /sync"),
         *("POST /forget", "POST /pages/forget", "POST /records/forget"),
         *("PUT /pages/settings", "PUT /records/settings", "POST /queue/drop", "POST /queue/retry"),
         *("DELETE /queue/blocks", "PUT /hosts/{host}", "DELETE /hosts/{host}", "POST /queue/recover"),

@@ -87,7 +87,7 @@ class Rule:
         (a, a_signs, a_units), (b, b_signs, b_units) = _split(first), _split(second)
         if a_signs != b_signs or not (a_units <= b_units or b_units <= a_units) or not _same_numbers(a, b):
             return False
-        if a.replace(" ", "") == b.replace(" ", ""):
+        if _closed_up(a) == _closed_up(b):
             return True
         if sorted(a.split()) == sorted(b.split()):
             return _DIRECTIONS.isdisjoint(a.split())
@@ -99,14 +99,19 @@ def _split(wording: str) -> tuple[str, str, set[str]]:
     return text, signs, set(units)
 
 
+def _closed_up(text: str) -> str:
+    """Normalising drops the leading zero of a number that is written without gaps."""
+    return text.replace(" ", "").lstrip("0")
+
+
 def _same_numbers(a: str, b: str) -> bool:
     """1-12 is not 11-2, but a telephone number may be written with more gaps or fewer."""
     ours, theirs = _DIGITS.findall(a), _DIGITS.findall(b)
     if ours == theirs:
         return True
-    digits = "".join(ours)
+    digits = _closed_up("".join(ours))
     return (
-        len(ours) != len(theirs) and len(digits) >= _SHORTEST_NUMBER_IN_GROUPS and digits == "".join(theirs)
+        len(ours) != len(theirs) and len(digits) >= _SHORTEST_NUMBER_IN_GROUPS and digits == _closed_up("".join(theirs))
     )
 
 

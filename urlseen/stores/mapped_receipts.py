@@ -26,11 +26,10 @@ FORMAT_VERSION = 1
 # The 64-bit words of a file's header. Times are in milliseconds.
 _VERSION, _END, _LAST_WRITE, _IN_USE_BY, _IS_SEALED, _DOUBT_UNTIL = range(6)
 _HEADER_BYTES = 64
-_RECORD = struct.Struct("<16sI")
+_RECORD = struct.Struct("<16sIQ")
 # The index has a 4-byte slot for each 16 bytes of the file, and so stays under a third full.
 _BYTES_A_SLOT = 16
 _SMALLEST_BYTES, _LARGEST_BYTES = 256 * 1024, 64 * 1024 * 1024
-_KEPT_MS = limits.RECEIPT_SECONDS * 1000
 _IDLE_MS = 5000
 
 
@@ -52,8 +51,8 @@ class _Segment:
     def find(self, id: bytes) -> bytes | None:
         if not (offset := self._slots[self._slot_of(id)]):
             return None
-        start = offset + _RECORD.size
-        return self._map[start : start + _RECORD.unpack_from(self._map, offset)[1]]
+        start, (_, size, written) = offset + _RECORD.size, _RECORD.unpack_from(self._map, offset)
+        return self._map[start : start + size] if _now() - written < _kept_ms() else None
 
     def has_room(self, size: int) -> bool:
         return (self.words[_END] or self._first) + size <= self.size
@@ -61,7 +60,7 @@ class _Segment:
     def append(self, id: bytes, answer: bytes) -> None:
         # In this order, a process may die between any two lines.
         offset = self.words[_END] or self._first
-        record = _RECORD.pack(id, len(answer)) + answer
+        record = _RECORD.pack(id, len(answer), _now()) + answer
         self._map[offset : offset + len(record)] = record
         self.words[_END] = offset + len(record)
         self._slots[self._slot_of(id)] = offset
@@ -102,7 +101,7 @@ class MappedReceipts(Receipts):
         self._current()
         for number, segment in list(self._segments.items()):
             idle_ms = _now() - segment.words[_LAST_WRITE]
-            if idle_ms > _KEPT_MS and segment.words[_DOUBT_UNTIL] < _now():
+            if idle_ms > _kept_ms() and segment.words[_DOUBT_UNTIL] < _now():
                 self._delete(number)
             elif idle_ms > _IDLE_MS:
                 self._set_free(segment)
@@ -160,9 +159,9 @@ class MappedReceipts(Receipts):
             is_lost |= segment.words[_IN_USE_BY] not in (0, segment.identity)
         # A copy of the bits alone has no receipts either.
         last_kept = max((segment.words[_LAST_WRITE] for segment in self._segments.values()), default=0)
-        if is_lost or self._bits.last_receipt_ms > max(last_kept, _now() - _KEPT_MS):
+        if is_lost or self._bits.last_receipt_ms > max(last_kept, _now() - _kept_ms()):
             self._segments = {}
-            self._begin(_now() + _KEPT_MS, 0, max(paths, default=0) + 1)
+            self._begin(_now() + _kept_ms(), 0, max(paths, default=0) + 1)
             for path in paths.values():
                 path.unlink()
         elif self._newest and self._newest.words[_IS_SEALED]:  # Its writer died before it began the next.
@@ -205,6 +204,10 @@ class MappedReceipts(Receipts):
             self._newest = None
         if segment.path:
             segment.path.unlink(missing_ok=True)
+
+
+def _kept_ms() -> int:
+    return limits.RECEIPT_SECONDS * 1000
 
 
 def _now() -> int:

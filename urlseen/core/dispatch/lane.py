@@ -1,7 +1,7 @@
 """The one way in for a filter's changes.
 
-The jobs that arrive in a turn of the event loop are gathered. Those that cannot block are applied there and
-then. The others go to a thread, together with all that arrived while it was busy.
+The jobs that arrive in a turn of the event loop are gathered. If none can block, they are applied there and
+then. Otherwise they go to a thread, together with all that arrived while it was busy.
 """
 
 import asyncio
@@ -40,10 +40,8 @@ class Lane:
 
     def _end_turn(self) -> None:
         gathered, self._gathered = self._gathered, []
-        quick = [waiting for waiting in gathered if waiting[0].only_records]
-        if quick and self._apply_at_once(quick):
-            gathered = [waiting for waiting in gathered if not waiting[0].only_records]
-        if gathered:
+        # Beside an enqueue of the same URL, a plain record that went first would leave it seen and not pending.
+        if not (all(job.only_records for job, _ in gathered) and self._apply_at_once(gathered)):
             self._for_thread += gathered
             self._runner = self._runner or self._loop.create_task(self._apply_in_thread())
 
