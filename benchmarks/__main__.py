@@ -10,6 +10,7 @@ PARTS = {
     "crawl": "crawl.main",
     "in-process": "in_process.main",
     "known-keys": "known_keys.main",
+    "http.calls": "http_speed.calls.main",
     "http.batches": "http_speed.batches.main",
     "http.single": "http_speed.single.main",
     "http.fairness": "http_speed.fairness.main",

@@ -46,8 +46,8 @@ async def test_records(server, name):
 @pytest.mark.parametrize("drop", [False, True])
 def test_scrapy_marks_or_drops_near_duplicate_pages(start_scrapy, host, client, drop):
     pages = {
-        "/": links("/print", "/huge", text=prose("oak")),
-        "/print": links("/print", "/huge", "/other", text=prose("oak")),
+        "/": links("/print", "/huge", text="<h1>Oak</h1>" + prose("oak")),
+        "/print": links("/print", "/huge", "/other", text="<h1>Oak</h1>" + prose("oak")),
         "/huge": links("/other", text="word " * 1_100_000),
         "/other": links(text=prose("elm")),
     }

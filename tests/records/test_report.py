@@ -87,13 +87,13 @@ def test_each_row_names_the_row_through_which_it_joined_and_the_caption_the_weak
 
 
 def test_the_pairs_kept_apart_are_from_both_sides_of_the_threshold(command, show):
-    table = generate("shops", 600, 0.6)
+    table = generate("people", 600, 0.7)
     save("in.csv", table.rows, table.names)
-    command("dedupe in.csv --report report.html --threshold 0.7 --distinct name")
+    command("dedupe in.csv --report report.html")
     scores = [
         float(text.split()[1]) for text in show("report.html").locator("#misses caption").all_inner_texts()
     ]
-    assert len(scores) == 50 and min(scores) < 0.7 < max(scores)
+    assert len(scores) == 50 and min(scores) < 0.53 < max(scores)
 
 
 def test_a_near_miss_shows_the_column_that_kept_it_apart(command, show):
