@@ -88,7 +88,7 @@ async def by_script(address: str, pages: Pages) -> None:
 
 async def by_client(address: str, pages: Pages) -> None:
     async def work() -> None:
-        async with client.claims(limit=1) as claims:
+        async with client.claims() as claims:
             async for _ in claims:
                 if not (links := next(pages, None)):
                     break

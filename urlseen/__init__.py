@@ -13,12 +13,14 @@ from urlseen.api.messages import (
     FilterFull,
     Host,
     InvalidInput,
+    LogPage,
     QueuedUrl,
     Stats,
     TooLarge,
     Unavailable,
     UnknownFilter,
     UrlseenError,
+    Visit,
 )
 
 if TYPE_CHECKING:
@@ -37,6 +39,7 @@ __all__ = [
     "FilterFull",
     "Host",
     "InvalidInput",
+    "LogPage",
     "Match",
     "Page",
     "Passage",
@@ -48,6 +51,7 @@ __all__ = [
     "UnknownFilter",
     "UrlseenError",
     "Verdict",
+    "Visit",
 ]
 
 

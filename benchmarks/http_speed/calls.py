@@ -16,9 +16,7 @@ CALLS_A_ROUND = {1: 3000, 60: 1500, 1000: 200}
 ROUNDS = 9
 
 
-def microseconds_a_call(
-    ask: Callable[[list[str]], object], some: Iterator[list[str]], calls: int
-) -> float:
+def microseconds_a_call(ask: Callable[[list[str]], object], some: Iterator[list[str]], calls: int) -> float:
     prepared = [next(some) for _ in range(calls)]
     start = time.perf_counter()
     for batch in prepared:
@@ -41,7 +39,9 @@ def main() -> None:
                 "peer": stack.enter_context(redisbloom(address)).ask,
             }
             contenders = {
-                name: functools.partial(microseconds_a_call, ask, batches(size * calls * ROUNDS, 0, size), calls)
+                name: functools.partial(
+                    microseconds_a_call, ask, batches(size * calls * ROUNDS, 0, size), calls
+                )
                 for name, ask in asks.items()
             }
             ours, peer = take_turns(contenders, ROUNDS).values()

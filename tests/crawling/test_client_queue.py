@@ -104,7 +104,12 @@ async def test_hosts(connect):
     assert [x.host for x in await result(client.hosts.list(sort="pending", limit=1))] == ["group.example"]
     assert [x.host for x in await result(client.hosts.list(search=".org"))] == ["example.org"]
     assert (await result(client.hosts.clear("example.org"))).pending == 2
-    for host, fields in [("..", {}), ("a/../b c", {}), ("*", {"budget": -1}), ("*", {"paused": float("inf")})]:
+    for host, fields in [
+        ("..", {}),
+        ("a/../b c", {}),
+        ("*", {"budget": -1}),
+        ("*", {"paused": float("inf")}),
+    ]:
         with pytest.raises(urlseen.InvalidInput):
             await result(client.hosts.set(host, **fields))
 

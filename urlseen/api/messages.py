@@ -34,6 +34,8 @@ Priority = Annotated[int, Meta(ge=-limits.MAX_PRIORITY, le=limits.MAX_PRIORITY)]
 PageSize = Annotated[int, Meta(ge=1, le=1000)]
 Strings = Annotated[list[str], Meta(max_length=limits.MAX_BATCH)]
 State = Literal["pending", "claimed", "scheduled", "held", "failed"]
+HostState = Literal["ready", "resting", "backing_off", "down", "paused", "over_budget"]
+Outcome = Annotated[str, Meta(max_length=limits.MAX_OUTCOME_CHARACTERS)]
 HostOrder = Literal["host", "pending", "claimed", "scheduled", "held", "failed", "done"]
 
 
@@ -118,6 +120,8 @@ class Seen(Struct, gc=False):
     keys: list[str | None] | UnsetType = UNSET
     queued: QueuedUrl | list[QueuedUrl | None] | UnsetType = UNSET
     """With `explain`, if any of the URLs is on the queue."""
+    blocked: bool | list[bool | None] | UnsetType = UNSET
+    """With `explain`."""
 
 
 class Forgotten(Struct):
@@ -156,13 +160,16 @@ class Claims(Struct, frozen=True):
 
 
 class ToFinish(Request):
-    """`again_seconds` and `changed` take one value, or one for each id. A null payload keeps the old one."""
+    """A field takes one value, or one for each id. A null payload keeps the old one."""
 
     ids: Strings
     again_seconds: Delay | list[Delay | None] | None = None
     changed: bool | list[bool | None] | None = None
     payload: Raw | UnsetType = UNSET
     payloads: list[Raw] | None = None
+    outcome: Outcome | list[Outcome | None] | None = None
+    attempted: bool | list[bool] = True
+    """False if the host was not called, as for a page that robots.txt forbids."""
 
 
 class ToRelease(Request):
@@ -174,6 +181,10 @@ class ToRelease(Request):
     host_delay_seconds: Delay = 0
     payload: Raw | UnsetType = UNSET
     payloads: list[Raw] | None = None
+    host_error: bool = False
+    """The host was at fault, not the page."""
+    again_seconds: Interval | None = None
+    """If this ends the visit, the next comes after so long, as it does for a URL that has a schedule."""
 
 
 class ToExtend(Request):
@@ -219,6 +230,7 @@ class Selection(Request):
     state: State | None = None
     host: str | None = None
     prefix: str | None = None
+    pattern: str | None = None
 
 
 class ToList(Selection):
@@ -226,7 +238,13 @@ class ToList(Selection):
     after: str | None = None
 
 
+class ToRetry(Selection):
+    urls: Strings | None = None
+    priority: Priority | None = None
+
+
 class ToDrop(Selection):
+    urls: Strings | None = None
     block: bool = False
 
 
@@ -248,6 +266,7 @@ class Block(Struct, frozen=True, forbid_unknown_fields=True):
 
     host: str | None = None
     prefix: str | None = None
+    pattern: str | None = None
 
 
 class Blocks(Struct):
@@ -256,6 +275,38 @@ class Blocks(Struct):
 
 class Lifted(Struct):
     lifted: int
+
+
+# The log
+
+
+class ToReadLog(Request):
+    after: str | None = None
+    limit: PageSize = 100
+    host: str | None = None
+    url: str | None = None
+    outcome: str | None = None
+    """A prefix, such as `4` or `failed`."""
+    latest: bool = False
+    """Give the newest visits, and not the oldest."""
+
+
+class Visit(Struct, frozen=True):
+    time: float
+    url: str
+    host: str
+    outcome: str
+    attempts: int
+    visit: int
+
+
+class LogPage(Struct):
+    visits: list[Visit]
+    next: str
+    more: bool
+    """Whether the log goes on already. If not, `next` leads to the visits that are yet to come."""
+    missed: bool
+    """Whether visits between `after` and these have been deleted."""
 
 
 # Hosts
@@ -294,6 +345,9 @@ class Host(Struct, frozen=True):
     last_error: str | None
     next_claim_seconds: float | None
     """How long until it has a free slot. None while it is paused for good or every slot is claimed."""
+    state: HostState = "ready"
+    reason: str | None = None
+    """Why it is not ready, in words."""
 
 
 class ToListHosts(Request):
@@ -301,6 +355,7 @@ class ToListHosts(Request):
     """By name, or by a count with the largest first."""
     search: str = ""
     """Only hosts whose names contain this."""
+    state: HostState | None = None
     limit: PageSize = 100
     after: str | None = None
 
@@ -325,7 +380,9 @@ class SettingValues(Struct, frozen=True):
     expire_after: Annotated[float, Meta(ge=1, le=100 * 365 * 86400)] | None = None
     removable: bool = False
     max_attempts: Annotated[int, Meta(ge=1, le=1000)] = 5
-    """The one setting that decides no bit, and so may change."""
+    log_bytes: Annotated[int, Meta(ge=0, le=10**15)] | None = None
+    """None stands for the store's default. This and `max_attempts` may change."""
+    group_by: Literal["host", "domain"] = "host"
 
 
 class WantedSettings(Struct, forbid_unknown_fields=True):
@@ -340,6 +397,8 @@ class WantedSettings(Struct, forbid_unknown_fields=True):
     expire_after: str | float | None = None
     removable: bool | None = None
     max_attempts: int | None = None
+    log_bytes: int | float | None = None
+    group_by: str | None = None
 
 
 class Nothing(Struct, forbid_unknown_fields=True):
@@ -355,6 +414,10 @@ class QueueStats(Struct, frozen=True):
     scheduled: int = 0
     held: int = 0
     done: int = 0
+    done_per_second: float = 0.0
+    """Over the last few minutes."""
+    seconds_left: float | None = None
+    """What the pending and claimed URLs would take at that rate. None if nothing is being done."""
 
 
 class Stats(SettingValues, frozen=True, kw_only=True):

@@ -26,21 +26,71 @@ class Caps(NamedTuple):
 NO_CAPS = Caps(sys.maxsize, sys.maxsize)
 
 
+_UPGRADE_WAIT_SECONDS = 1.0
+
+
+class _Upgrade(threading.Thread):
+    """Upgrades one filter, and then adds it to those that are open."""
+
+    def __init__(self, engine: Engine, opened: dict[str, Engine]) -> None:
+        super().__init__(daemon=True)
+        self._engine, self._opened, self._is_stopping = engine, opened, False
+        self.error: Exception | None = None
+        self.began = time.monotonic()
+        self.start()
+
+    def run(self) -> None:
+        try:
+            if self._engine.upgrade(lambda: self._is_stopping):
+                self._opened[self._engine.name] = self._engine
+                return
+        except Exception as error:
+            self.error = error
+        self._engine.data.close()
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self.join()
+
+
 class Catalog:
     def __init__(self, store: Store, defaults: Settings, caps: Caps) -> None:
         self.store, self.defaults, self._caps = store, defaults, caps
         self.opened: dict[str, Engine] = {}
         self.troubles = Troubles()
         self._lock = threading.RLock()
+        self._opening: dict[str, threading.Lock] = {}
+        self._upgrading: dict[str, _Upgrade] = {}
 
     def get(self, name: str) -> Engine:
+        """Raises `Unavailable` while the filter is being upgraded, if that takes more than a moment."""
         if engine := self.opened.get(name):
             return engine
-        engine = Engine.open(self.store, name, {})
-        kept = self.opened.setdefault(name, engine)
-        if kept.data is not engine.data:
+        with self._opening.setdefault(name, threading.Lock()):
+            if name not in self.opened and name not in self._upgrading:
+                try:
+                    self.take(Engine.open(self.store, name, {}, upgrades=False))
+                finally:
+                    self._opening.pop(name, None)
+        if upgrading := self._upgrading.get(name):
+            upgrading.join(
+                _UPGRADE_WAIT_SECONDS if upgrading.began + _UPGRADE_WAIT_SECONDS > time.monotonic() else 0
+            )
+            if upgrading.is_alive():
+                raise Unavailable(
+                    f"the queue of {name!r} is being upgraded, as the log tells; try again", "upgrading"
+                )
+            self._upgrading.pop(name, None)
+            if upgrading.error:
+                raise upgrading.error
+        return self.get(name)
+
+    def take(self, engine: Engine) -> None:
+        """Serve an open filter, once a thread has upgraded it if it needs that."""
+        if engine.data.old_queue():
+            self._upgrading[engine.name] = _Upgrade(engine, self.opened)
+        elif self.opened.setdefault(engine.name, engine).data is not engine.data:
             engine.data.close()
-        return kept
 
     def use(self, name: str, work: Callable[[Engine], Result]) -> Result:
         """Run `work` on a filter, following its name if another process has replaced it."""
@@ -71,6 +121,8 @@ class Catalog:
             return created
 
     def delete(self, name: str) -> None:
+        if upgrading := self._upgrading.pop(name, None):
+            upgrading.stop()
         engine = self.opened.get(name)
         try:
             self.store.delete(name)
@@ -120,6 +172,8 @@ class Catalog:
         return sorted(names)
 
     def close(self) -> None:
+        while self._upgrading:
+            self._upgrading.popitem()[1].stop()
         while self.opened:
             self.opened.popitem()[1].close()
         self.store.close()
@@ -138,7 +192,7 @@ class Catalog:
                 code="too_many_filters",
             )
         for name in names:
-            with contextlib.suppress(UnknownFilter, DataLost):
+            with contextlib.suppress(UnknownFilter, DataLost, Unavailable):
                 total += self.use(name, lambda engine: engine.seen.state()[0].size_bytes)
         if total > self._caps.total_bytes:
             raise FilterFull(

@@ -11,26 +11,27 @@ import msgspec
 from urlseen.api.messages import (
     Conflict,
     DataLost,
-    QueueStats,
     Seen,
     Stats,
     ToCheck,
     ToRecord,
     UnknownFilter,
     Urls,
+    UrlseenError,
 )
-from urlseen.core.host_settings import HostSettings
-from urlseen.core.listing import Listing
+from urlseen.core.queue import admitting, upgrade, upkeep, visit_log
+from urlseen.core.queue.listing import Listing
+from urlseen.core.queue.steps import Queue, Rulebook
 from urlseen.core.recording import Group, Recording
-from urlseen.core.settings import Settings
-from urlseen.frontier import claims, payloads
+from urlseen.core.settings import CHANGEABLE, Settings
 from urlseen.frontier.arrivals import Arrivals
-from urlseen.frontier.blocks import BlockList
-from urlseen.frontier.entries import FAILED, SCHEDULED, Outcome, Settlement, Want, claimed, pending
+from urlseen.frontier.entries import Arrival, key_of
 from urlseen.stores.base import Store
 from urlseen.stores.receipts import Receipt
 from urlseen.urls.batch import Batch
+from urlseen.urls.rules.hosts import host_of
 from urlseen_bloom import kernel
+from urlseen_bloom.kernel import DIGEST_BYTES
 
 if TYPE_CHECKING:
     from urlseen.pages import PageIndex
@@ -48,10 +49,16 @@ class Engine:
         self.settings = Settings.stored_in(self.seen.bits.load())
         self._rules = self.settings.url_rules()
         self.is_forgetful = bool(self.settings.expire_after or self.settings.removable)
+        self.queue = Queue(self.data)
 
     @classmethod
-    def open(cls, store: Store, name: str, options: Mapping[str, Any], create: bool = False) -> "Engine":
-        """Open a filter whose settings `options` do not contradict; with `create`, make a missing one."""
+    def open(
+        cls, store: Store, name: str, options: Mapping[str, Any], create: bool = False, upgrades: bool = True
+    ) -> "Engine":
+        """Open a filter whose settings `options` do not contradict; with `create`, make a missing one.
+
+        Without `upgrades`, the caller must see to `upgrade` before it uses the filter.
+        """
         try:
             engine = cls(store, name)
         except UnknownFilter:
@@ -62,21 +69,32 @@ class Engine:
         try:
             engine.apply(options)
             engine.data.check_queue()
+            if upgrades:
+                engine.upgrade()
         except BaseException:
             engine.data.close()
             raise
         return engine
 
+    def upgrade(self, should_stop: Callable[[], bool] = bool) -> bool:
+        """Move a queue of an earlier version over, if there is one. Say whether that is finished."""
+        old = self.data.old_queue()
+        return not old or upgrade.run(self.queue, old, self.name, should_stop)
+
     def apply(self, options: Mapping[str, Any]) -> None:
-        """Refuse options that contradict the bits, and store the one that may change."""
+        """Refuse options that contradict the bits, and store those that may change."""
         wanted = self.settings.with_options(options)
         self.settings.require_same_bits(
             wanted,
             f"the filter {self.name!r} has {{setting}} {{ours}}, not {{theirs}}; "
             "leave that setting out, or use another filter or store",
         )
-        if options.get("max_attempts") not in (None, self._max_attempts()):
-            self.seen.relabel(max_attempts=wanted.max_attempts)
+        labels = self.seen.bits.load().labels
+        given = {name: getattr(wanted, name) for name in CHANGEABLE if options.get(name) is not None}
+        if changed := {name: value for name, value in given.items() if value != labels.get(name)}:
+            self.seen.relabel(**changed)
+            while "log_bytes" in changed and visit_log.tidy(self.queue):
+                self.data.let_others_in()
 
     def batch(self, urls: Sequence[str] | None, keys: Sequence[Any] | None = None) -> Batch:
         return Batch(self.settings.hash, self._rules, urls, keys)
@@ -89,10 +107,12 @@ class Engine:
         return batch
 
     def recording_of(
-        self, request: ToRecord, receipt: Receipt | None = None, blocks: BlockList | None = None
+        self, request: ToRecord, receipt: Receipt | None = None, rulebook: Rulebook | None = None
     ) -> Recording:
-        batch = self.batch_of(request)
-        arrivals = Arrivals(request, batch, blocks or self.data.blocks.current()) if request.enqueue else None
+        batch, arrivals = self.batch_of(request), None
+        if request.enqueue:
+            rulebook = rulebook or self.queue.rulebook()
+            arrivals = Arrivals(request, batch, rulebook.blocks, rulebook.groups)
         return Recording(batch, receipt, arrivals, request.url is not None)
 
     def add(self, batch: Batch) -> bytes:
@@ -109,31 +129,25 @@ class Engine:
         with data.recording(group.enqueues):
             room, prelude = self.seen.reserve(group.digests), None
             try:
-                entries, receipts = group.entries(room.new, self.is_forgetful), group.receipts(room.new)
-                if entries or receipts:
-                    with data.transaction(durable=bool(entries)):
-                        group.recall(data.receipts.keep(receipts))
-                        for place in group.forced_before(room.new):
-                            del entries[place]
-                        if entries:
-                            prelude = data.entries.add(entries, group.forced() & entries.keys(), room)
-                        data.receipts.keep(group.forced_marks() if data.fails_as_one else [])
+                arrivals = group.arrivals(room.new, self.is_forgetful) if group.enqueues else {}
+                group.recall(data.receipts.keep(group.receipts(room.new)))
+                if arrivals and data.inbox:
+                    prelude = data.inbox.prelude(arrivals)
+                elif arrivals:
+                    admitting.admit(self.queue, _with_digests(arrivals, group.digests))
             except BaseException:
                 self.seen.cancel(room)
                 raise
             new = self.seen.insert(room, prelude)
-            data.entries.relay(entries.values())
+            if prelude:
+                arrivals = {place: arrival for place, arrival in arrivals.items() if new[place]}
+                with contextlib.suppress(UrlseenError):  # They are safe in the inbox.
+                    admitting.admit(self.queue, list(arrivals.values()))
+            if group.enqueues and (forced := group.forced_arrivals(arrivals.keys())):
+                admitting.take_leftovers(self.queue)
+                admitting.admit(self.queue, forced)
+            data.receipts.keep(group.forced_marks() if data.fails_as_one else [])
         return group.answers(new)
-
-    def step(self, settlements: Sequence[Settlement], wants: Sequence[Want]) -> Outcome:
-        """Settle claims, then make new ones."""
-        return claims.exchange(self.data.entries, settlements, wants, self._max_attempts())
-
-    def listing(self, read_payload: Callable[[str], Any] = payloads.as_raw) -> Listing:
-        return Listing(self.data, self._max_attempts(), read_payload)
-
-    def host_settings(self) -> HostSettings:
-        return HostSettings(self.data, self._max_attempts())
 
     def check(self, batch: Batch) -> bytes:
         """Flag the new items, recording nothing."""
@@ -144,12 +158,20 @@ class Engine:
         batch, is_alone = self.batch_of(request), request.url is not None
         answer = Recording(batch, is_alone=is_alone).answer(self.check(batch))
         if request.explain:
-            queued = self.listing().find(batch.digests)
+            indexes, blocks = range(batch.valid_count), self.queue.rulebook().blocks
+            urls = [batch.url(index) for index in indexes] if is_alone or request.urls is not None else None
+            queued = Listing(self.queue).find([key_of(batch.digests, index) for index in indexes], urls)
+            blocked = [blocks.covers(url, blocks.speller.url(url), [host_of(url)]) for url in urls or ()]
             if is_alone:
-                answer.key, answer.queued = batch.keys[0], queued[0] or msgspec.UNSET
+                answer.key, answer.queued, answer.blocked = (
+                    batch.keys[0],
+                    queued[0] or msgspec.UNSET,
+                    blocked[0],
+                )
             else:
                 answer.keys = batch.in_order(batch.keys)
                 answer.queued = batch.in_order(queued) if any(queued) else msgspec.UNSET
+                answer.blocked = msgspec.UNSET if urls is None else batch.in_order(blocked)
         return answer
 
     def forget(self, batch: Batch) -> bytes:
@@ -178,20 +200,10 @@ class Engine:
     def stats(self) -> Stats:
         manifest, counts = self.seen.state()
         settings = Settings.stored_in(manifest)
-        totals = self.data.entries.totals(settings.max_attempts)
         count = sum(counts.values())
         room = max(manifest.limit(counts) - counts[manifest.layers[-1].id], 0) if manifest.layers else 0
-        queue = QueueStats(
-            pending(totals.counts, totals.held),
-            claimed(totals.counts),
-            totals.counts[FAILED],
-            None if totals.oldest is None else max(totals.now - totals.oldest, 0.0),
-            totals.counts[SCHEDULED],
-            totals.held,
-            totals.done,
-        )
         return Stats(
-            **msgspec.structs.asdict(settings),
+            **msgspec.structs.asdict(msgspec.structs.replace(settings, log_bytes=self.queue.log_bytes)),
             name=self.name,
             store=self.store,
             count=count,
@@ -200,7 +212,7 @@ class Engine:
             size_bytes=manifest.size_bytes,
             layers=len(manifest.layers),
             kernel=kernel.NAME,
-            queue=queue,
+            queue=upkeep.stats(self.queue),
             last_sync=self.seen.bits.synced_at(),
             last_snapshot=manifest.labels.get("last_snapshot"),
             pages=self.data.index("pages").count(),
@@ -215,17 +227,21 @@ class Engine:
         self.seen.state()
         self.seen.bits.sync()
         for _ in range(_SLICES_A_TIDY):
-            if not self.data.tidy():
+            if not any([self.data.tidy(), upkeep.tidy(self.queue)]):
                 break
-            time.sleep(0.001)  # Lets others at the lock.
+            self.data.let_others_in()
 
     def close(self) -> None:
         with contextlib.suppress(UnknownFilter):
             self.seen.bits.sync()
         self.data.close()
 
-    def _max_attempts(self) -> int:
-        return int(self.seen.bits.load().labels["max_attempts"])
+
+def _with_digests(arrivals: Mapping[int, Arrival], digests: bytes) -> list[Arrival]:
+    """A store with a lock keeps them as tickets, to set the bits if their writer dies first."""
+    for place, arrival in arrivals.items():
+        arrival.ticket = digests[place * DIGEST_BYTES : (place + 1) * DIGEST_BYTES]
+    return list(arrivals.values())
 
 
 def create_filter(store: Store, name: str, settings: Settings) -> bool:

@@ -23,11 +23,11 @@ from urlseen.api.messages import (
     HostChange,
     HostPage,
     Lifted,
+    LogPage,
     Nothing,
     QueuePage,
     Retried,
     Seen,
-    Selection,
     Stats,
     ToCheck,
     ToDrop,
@@ -35,15 +35,18 @@ from urlseen.api.messages import (
     ToExtend,
     ToList,
     ToListHosts,
+    ToReadLog,
+    ToRetry,
     UnknownFilter,
     Urls,
     UrlseenError,
     WantedSettings,
     message_of,
 )
-from urlseen.core import listing
 from urlseen.core.catalog import Catalog
 from urlseen.core.engine import Engine
+from urlseen.core.queue import exchanging, host_settings, listing, visit_log
+from urlseen.core.queue.listing import Listing
 from urlseen.core.recording import item_errors, size_of
 from urlseen.frontier import claims
 
@@ -79,7 +82,7 @@ def as_exchange(request: ToExchange) -> ToExchange:
 @_route("POST", "/check")
 def check(engine: Engine, body: ToCheck) -> Seen:
     """Say which URLs are seen, recording nothing. With `explain`, also give their keys and queue entries."""
-    size_of(body)
+    size_of(body, takes_both=body.explain)
     return engine.look_up(body)
 
 
@@ -97,26 +100,27 @@ def forget(engine: Engine, body: Urls) -> Forgotten:
 @_route("POST", "/extend")
 def extend(engine: Engine, body: ToExtend) -> Extended:
     """Start the leases of claims afresh."""
-    settlement = claims.extending(body)
-    return Extended(*claims.tally(settlement, engine.step([settlement], []).settled[0]))
+    orders = claims.orders_of(claims.extending(body))
+    exchanging.exchange(engine.queue, list(filter(None, orders.values())), [])
+    return Extended(*claims.tally(orders))
 
 
 @_route("GET", "/queue")
 def entries(engine: Engine, query: ToList) -> QueuePage:
     """List the queue. Pass `next` as `after` until it is null; a page before that may be empty."""
-    return engine.listing().page(query)
+    return Listing(engine.queue).page(query)
 
 
 @_route("POST", "/queue/retry")
-def retry(engine: Engine, body: Selection) -> Retried:
-    """Make failed URLs, or those in `state`, pending with fresh attempts."""
-    return Retried(engine.listing().retry(body))
+def retry(engine: Engine, body: ToRetry) -> Retried:
+    """Make failed URLs, or those in `state` or in `urls`, pending with fresh attempts."""
+    return Retried(Listing(engine.queue).retry(body))
 
 
 @_route("POST", "/queue/drop")
 def drop(engine: Engine, body: ToDrop) -> Dropped:
     """Take URLs off the queue unfetched. They stay seen. With `block`, keep more like them off it."""
-    return Dropped(engine.listing().drop(body))
+    return Dropped(Listing(engine.queue).drop(body))
 
 
 @_route("POST", "/queue/recover")
@@ -128,38 +132,44 @@ def recover(catalog: Catalog, name: str, body: Nothing) -> Stats:
 
 @_route("GET", "/queue/blocks")
 def blocks(engine: Engine) -> Blocks:
-    """List the hosts and prefixes that are kept off the queue."""
-    return Blocks(engine.data.blocks.current().blocks)
+    """List the hosts, prefixes and patterns that are kept off the queue."""
+    return Blocks(engine.queue.rulebook().lists.blocks)
 
 
 @_route("DELETE", "/queue/blocks")
 def unblock(engine: Engine, query: Block) -> Lifted:
-    """Lift the blocks of a host or a prefix, or with neither all."""
-    return Lifted(listing.unblock(engine.data, query))
+    """Lift the blocks of a host, a prefix or a pattern, or with none of them all."""
+    return Lifted(listing.unblock(engine.queue, query))
+
+
+@_route("GET", "/log")
+def read_log(engine: Engine, query: ToReadLog) -> LogPage:
+    """List the ends of visits, oldest first. Pass `next` as `after` to go on, also once there are no `more`."""
+    return visit_log.page(engine.queue, query)
 
 
 @_route("GET", "/hosts")
 def list_hosts(engine: Engine, query: ToListHosts) -> HostPage:
     """List hosts by name, or by a count with the largest first. Pass `next` as `after` until it is null."""
-    return engine.host_settings().page(query)
+    return host_settings.page(engine.queue, query)
 
 
 @_route("GET", "/hosts/{host}")
 def get_host(engine: Engine, host: str) -> Host:
     """Give the settings that hold for a host, and its counts."""
-    return engine.host_settings().get(host)
+    return host_settings.get(engine.queue, host)
 
 
 @_route("PUT", "/hosts/{host}")
 def set_host(engine: Engine, host: str, body: HostChange) -> Host:
     """Change the settings that are given; null clears one."""
-    return engine.host_settings().change(host, body)
+    return host_settings.change(engine.queue, host, body)
 
 
 @_route("DELETE", "/hosts/{host}")
 def clear_host(engine: Engine, host: str) -> Host:
     """Clear a host's settings, so that the defaults hold. Its URLs and counts stay."""
-    return engine.host_settings().clear(host)
+    return host_settings.clear(engine.queue, host)
 
 
 @_route("GET", "/stats")

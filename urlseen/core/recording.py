@@ -1,9 +1,7 @@
 """Batches on their way into a filter, each with its receipt and, in an enqueue, its entries."""
 
-import hashlib
 import itertools
-import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, cast
 
 from msgspec import UNSET, Raw, UnsetType, json
@@ -11,13 +9,12 @@ from msgspec import UNSET, Raw, UnsetType, json
 from urlseen.api import limits
 from urlseen.api.messages import InvalidInput, ItemError, Seen, TooLarge, ToRecord, Urls, message_of
 from urlseen.frontier.arrivals import Arrivals
-from urlseen.frontier.entries import Entry
+from urlseen.frontier.entries import Arrival
 from urlseen.stores.receipts import Receipt
 from urlseen.urls.batch import Batch
 from urlseen_bloom.flags import either, flagged, only, opposite, scatter
 from urlseen_bloom.kernel import DIGEST_BYTES
 
-_TICKET_BYTES = 6
 _BLOCKED = InvalidInput("its host or prefix is blocked; DELETE /queue/blocks lifts that", "blocked")
 
 
@@ -45,18 +42,11 @@ class Recording:
         """Turn flags about `digests` into flags about the batch."""
         return scatter(self._admitted, flags) if self._admitted else flags
 
-    def entries(self, new: bytes, start: int, is_forgetful: bool) -> dict[int, Entry]:
-        """Return entries for the new and the forced URLs, by their places in `digests` plus `start`."""
-        if not self.arrivals:
+    def arrivals_at(self, flags: bytes, start: int) -> dict[int, Arrival]:
+        """Return the arrivals of the flagged URLs, by their places in `digests` plus `start`."""
+        if not self.arrivals or 1 not in flags:
             return {}
-        # A filter that forgets may take a URL again while its first entry is still claimed.
-        shared = secrets.token_hex(_TICKET_BYTES) if is_forgetful else ""
-        return {
-            start + place: self.arrivals.entry(
-                self._indexes[place], self._ticket(place) if self.forced[place] else shared
-            )
-            for place in flagged(either(new, self.forced) if 1 in self.forced else new)
-        }
+        return {start + place: self.arrivals.arrival(self._indexes[place]) for place in flagged(flags)}
 
     def answers(self, new: bytes) -> list[bool | None]:
         """Return whether each item was seen, or None if it is invalid or blocked."""
@@ -83,12 +73,6 @@ class Recording:
             else []
         )
 
-    def _ticket(self, place: int) -> str:
-        if not self.receipt:
-            return secrets.token_hex(_TICKET_BYTES)
-        index = self._indexes[place].to_bytes(8)  # A retry arrives at the same ticket.
-        return hashlib.blake2b(index, key=self.receipt.id, digest_size=_TICKET_BYTES).hexdigest()
-
 
 class Group:
     """Recordings that are taken in one step, as if one after another. Flags are about `digests`.
@@ -111,22 +95,26 @@ class Group:
         """Take note of the flags that `receipts` had before."""
         self._told = dict(zip((x for x in self._recordings if x.receipt), earlier, strict=True))
 
-    def entries(self, new: bytes, is_forgetful: bool) -> dict[int, Entry]:
-        entries: dict[int, Entry] = {}
+    def arrivals(self, new: bytes, is_forgetful: bool) -> dict[int, Arrival]:
+        """Return those of the new URLs, by their places. A filter that forgets may still have a new one queued."""
+        arrivals: dict[int, Arrival] = {}
         for recording, part in self._parts.items():
-            entries |= recording.entries(new[part], part.start, is_forgetful)
-        return entries
+            arrivals |= recording.arrivals_at(new[part], part.start)
+            if is_forgetful and 1 in recording.forced:
+                for place in arrivals.keys() & {part.start + x for x in flagged(recording.forced)}:
+                    arrivals[place].is_forced = True
+        return arrivals
 
-    def forced(self) -> set[int]:
-        forcing = [(x, part.start) for x, part in self._parts.items() if 1 in x.forced]
-        return {start + place for x, start in forcing for place in flagged(x.forced)}
-
-    def forced_before(self, new: bytes) -> set[int]:
-        """Return the places of seen URLs that an earlier try of their request has forced."""
-        retried = [(x, self._parts[x].start) for x, told in self._told.items() if told[-1]]
-        return {
-            start + place for x, start in retried for place in flagged(x.forced) if not new[start + place]
-        }
+    def forced_arrivals(self, stored: Set[int]) -> list[Arrival]:
+        """Return those of the forced URLs, but for what is `stored`, or an earlier try of the request forced."""
+        forced = []
+        for recording, part in self._parts.items():
+            if 1 in recording.forced and not self._told.get(recording, b"\0")[-1]:
+                for place, arrival in recording.arrivals_at(recording.forced, part.start).items():
+                    if place not in stored:
+                        arrival.is_forced = True
+                        forced.append(arrival)
+        return forced
 
     def forced_marks(self) -> list[tuple[Receipt, bytes]]:
         marked = (x for x in self._recordings if 1 in x.forced)
@@ -140,14 +128,16 @@ class Group:
         ]
 
 
-def size_of(request: Urls, enqueues: bool = False) -> int:
+def size_of(request: Urls, enqueues: bool = False, takes_both: bool = False) -> int:
     """Return how many URLs or keys a request has, if it gives them in one of the allowed ways."""
     if request.url is not None and request.urls is None and request.keys is None:
         return 1
     items = request.keys if request.urls is None else request.urls
     has_both = request.urls is not None and request.keys is not None
-    if request.url is not None or items is None or (has_both and not enqueues):
-        raise InvalidInput('give one of "url", "urls" and "keys"; "keys" goes beside "urls" only to enqueue')
+    if request.url is not None or items is None or (has_both and not (enqueues or takes_both)):
+        raise InvalidInput(
+            'give one of "url", "urls" and "keys"; "keys" goes beside "urls" only to enqueue or explain'
+        )
     if enqueues and request.urls is None:
         raise InvalidInput('to enqueue, give "urls": a key alone cannot be fetched')
     if len(items) > limits.MAX_BATCH:

@@ -13,6 +13,7 @@ from urlseen_bloom.manifest import Manifest, Shape
 
 _UNITS = {"w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _MAX_DROP_PARAMS_BYTES = 1000
+CHANGEABLE = ("max_attempts", "log_bytes")
 
 
 class Options(TypedDict, total=False):
@@ -27,6 +28,8 @@ class Options(TypedDict, total=False):
     expire_after: str | float | None
     removable: bool | None
     max_attempts: int | None
+    log_bytes: int | None
+    group_by: str | None
 
 
 class Settings(SettingValues, frozen=True, forbid_unknown_fields=True):
@@ -49,8 +52,9 @@ class Settings(SettingValues, frozen=True, forbid_unknown_fields=True):
             given["expire_after"] = None if is_never else parse_duration(given["expire_after"])
         if isinstance(given.get("drop_params"), str):
             given["drop_params"] = [given["drop_params"]]
-        if isinstance(given.get("capacity"), float) and given["capacity"].is_integer():
-            given["capacity"] = int(given["capacity"])  # 1e9 is how people write a billion.
+        for name in ("capacity", "log_bytes"):
+            if isinstance(given.get(name), float) and given[name].is_integer():
+                given[name] = int(given[name])  # 1e9 is how people write a billion.
         try:
             settings = msgspec.convert(msgspec.structs.asdict(self) | given, Settings)
         except msgspec.ValidationError as error:
@@ -74,7 +78,7 @@ class Settings(SettingValues, frozen=True, forbid_unknown_fields=True):
         """Raise unless both decide the same bits. `complaint` holds {setting}, {ours} and {theirs}."""
         for setting in self.__struct_fields__:
             ours, theirs = getattr(self, setting), getattr(other, setting)
-            if ours != theirs and setting != "max_attempts":
+            if ours != theirs and setting not in CHANGEABLE:
                 ours, theirs = show(setting, ours), show(setting, theirs)
                 raise Conflict(complaint.format(setting=setting, ours=ours, theirs=theirs), "settings_differ")
 

@@ -18,7 +18,7 @@ class Troubles:
         self._latest: dict[tuple[str, str], tuple[float, UrlseenError]] = {}
 
     def note(self, name: str, error: UrlseenError) -> None:
-        if isinstance(error, DataLost | Unavailable | FilterFull):
+        if isinstance(error, DataLost | Unavailable | FilterFull) and error.code != "upgrading":
             now, earlier = time.monotonic(), self._latest.get((name, error.code))
             self._latest[name, error.code] = now, type(error)(str(error), error.code)  # Without its frames.
             if not earlier or now - earlier[0] > _OVER_SECONDS:

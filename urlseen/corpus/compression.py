@@ -6,17 +6,13 @@ import gzip
 import io
 import lzma
 import re
-import sys
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import SimpleNamespace
 from typing import IO, Any, NamedTuple
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from urlseen.files.zstd import zstd
 
 # What reading a truncated or corrupt stream raises.
 BROKEN = (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError, lzma.LZMAError)

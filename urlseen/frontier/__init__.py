@@ -1,1 +1,1 @@
-"""The queue of URLs that were answered "new" and are not yet fetched."""
+"""The rules of the queue, its hosts and its schedule. They read through `storage.Records`, and have no clock."""

@@ -1,16 +1,17 @@
 """The URLs of an enqueue, and the entries that are made of them."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec import UNSET, Raw
 
 from urlseen.api.messages import InvalidInput, ToRecord
 from urlseen.frontier import payloads
 from urlseen.frontier.blocks import BlockList
-from urlseen.frontier.entries import Entry, key_of
+from urlseen.frontier.entries import Arrival, Entry, key_of
+from urlseen.frontier.policy import Groups
 from urlseen.urls.batch import Batch
-from urlseen.urls.rules.hosts import DEFAULTS, host_name, host_of
+from urlseen.urls.rules.hosts import DEFAULTS, GROUP, host_name, host_of
 
 Value = TypeVar("Value")
 
@@ -18,7 +19,7 @@ Value = TypeVar("Value")
 class Arrivals:
     """Indexes and flags count the batch's valid URLs."""
 
-    def __init__(self, request: ToRecord, batch: Batch, blocks: BlockList) -> None:
+    def __init__(self, request: ToRecord, batch: Batch, blocks: BlockList, groups: Groups) -> None:
         payload = Raw() if request.payload is UNSET else request.payload
         if payload and (request.url is None or request.payloads is not None):
             raise InvalidInput('"payload" goes beside "url", and "payloads" beside "urls"')
@@ -26,7 +27,8 @@ class Arrivals:
             raise InvalidInput('give "host" for all URLs or "hosts" for each, not both')
         if payload or request.payloads:
             payloads.require_sizes(request.payloads or [payload])
-        self._batch, self._count = batch, batch.valid_count
+        self._batch, self._count, self._groups = batch, batch.valid_count, groups
+        self._has_own_keys = request.keys is not None
         self._payloads: Sequence[Raw] = self._each("payloads", request.payloads, payload)
         self._priorities: Sequence[int] = self._each("priority", request.priority, 0)
         self._delays: Sequence[float] = self._each("delay_seconds", request.delay_seconds, 0.0)
@@ -40,20 +42,16 @@ class Arrivals:
             bytes(self._is_blocked(x, blocks) for x in range(self._count)) if blocks.blocks else b""
         )
 
-    def entry(self, index: int, ticket: str) -> Entry:
-        url, host = self._batch.url(index), self._hosts[index]
-        entry = Entry(
-            key_of(self._batch.digests, index),
-            url,
-            host_of(url) if host is None else self._spellings[host],
-            "",
-            self._priorities[index],
-        )
-        entry.due, entry.ticket = self._delays[index], ticket
+    def arrival(self, index: int) -> Arrival:
+        url, named = self._batch.url(index), self._hosts[index]
+        host = host_of(url) if named is None else self._spellings[named]
+        entry = Entry(key_of(self._batch.digests, index), url, "", self._priorities[index])
+        entry.due = self._delays[index]
         if payload := self._payloads[index]:
             entry.payload = payloads.stored(payload)
-            entry.size = len(entry.payload.encode())
-        return entry
+        return Arrival(
+            self._groups.home_of(host) if self._groups.any else host, entry, b"", False, named is not None
+        )
 
     def _each(self, name: str, given: Value | list[Value] | None, otherwise: Value) -> Sequence[Value]:
         if not isinstance(given, list):
@@ -62,12 +60,11 @@ class Arrivals:
 
     def _is_blocked(self, index: int, blocks: BlockList) -> bool:
         url, host = self._batch.url(index), self._hosts[index]
-        return blocks.covers(url, host_of(url)) or (
-            host is not None and blocks.covers(url, self._spellings[host])
-        )
+        spelt = blocks.speller.url(url) if self._has_own_keys else self._batch.keys[index]
+        return blocks.covers(url, spelt, [host_of(url), *([] if host is None else [self._spellings[host]])])
 
 
-def one_each(name: str, given: Value | list[Value], count: int, item: str) -> list[Value]:
+def one_each(name: str, given: object, count: int, item: str) -> list[Any]:
     """Return a value for each item of a request, which gives one for all or a list."""
     if not isinstance(given, list):
         return [given] * count
@@ -81,4 +78,4 @@ def one_each(name: str, given: Value | list[Value], count: int, item: str) -> li
 def _group(host: str) -> str:
     if host == DEFAULTS:
         raise InvalidInput(f'the host "{DEFAULTS}" holds the defaults, and can have no URLs', "invalid_host")
-    return host_name(host)
+    return host_name(host).removeprefix(GROUP)

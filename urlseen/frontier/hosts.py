@@ -1,14 +1,17 @@
-"""What is kept about a host, and when it may be fetched. `redis/hosts.lua` has the same rules for Redis."""
+"""What is kept about a host, which rules hold for it, and when it may be fetched."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
-from urlseen.frontier.entries import CLAIMED, DELAYED, PENDING, REVISIT, STATES, Entry, claimed
+from urlseen.api.messages import HostState
+from urlseen.frontier.entries import DELAYED, PENDING, Entry
+from urlseen.frontier.piles import Pile
 
+ERRORS_UNTIL_DOWN = 10
+_LONGEST_BACKOFF_SECONDS = 3600
 _USUAL_REVISIT_SECONDS = (3600.0, 30 * 86400.0)
 
 
@@ -22,107 +25,41 @@ class Rules(NamedTuple):
     paused_until: float = 0.0
     revisit: Sequence[float] = _USUAL_REVISIT_SECONDS
 
-    def holds(self, entry: Entry, host: "HostRecord") -> bool:
-        if entry.state in (PENDING, DELAYED):
-            return self.paused or host.budget_left(self) <= 0
-        return self.paused and entry.state in (PENDING + REVISIT, DELAYED + REVISIT)
 
-
-_NO_RULES = Rules()
+NO_RULES = Rules()
 
 
 class HostEdit(Struct):
-    name: str
     suggested: bool
     values: dict[str, Any]
     cleared: list[str]
-    pause: float = -1.0
-    """Seconds from now at which a timed pause ends; negative to leave it."""
+    pause: float | None = None
+    """Seconds from now at which a timed pause ends. 0 ends one."""
 
 
-class HostRecord(Struct, array_like=True, gc=False):
-    """Stored as this array everywhere."""
-
-    name: str
-    counts: list[int] = field(default_factory=lambda: [0] * STATES)
-    done: int = 0
-    spent: int = 0
-    """Finished first visits, which are what a budget counts."""
-    held: int = 0
-    last_error: str = ""
-    rests: list[float] = []
-    """When each resting slot is free again, in order."""
-    paused_until: float = 0.0
+class HostSettings(Struct, array_like=True, omit_defaults=True, gc=False):
     own: dict[str, Any] = {}
     suggested: dict[str, Any] = {}
-    round: int = 0
-    """In which it has its turn; 0 while it may not be fetched."""
-    priority: int = 0
-    number: int = 0
-    """With `priority`, of its best pending entry; 0 if that must be looked up."""
-    wake: float = 0.0
-    """When it can have a turn again, if only time stands in the way."""
+    paused_until: float = 0.0
 
-    def rules(self, defaults: "HostRecord") -> Rules:
-        until = max(self.paused_until, defaults.paused_until)
-        values = defaults.suggested | defaults.own | self.suggested | self.own
-        if not values and not until:
-            return _NO_RULES
+    def under(self, defaults: "HostSettings") -> Rules:
+        """An operator's value on the host itself holds. A suggestion holds if it asks for more care."""
+        own = self.own
+        operators, suggested = defaults.own | own, defaults.suggested | self.suggested
+        if operators.get("delay_seconds"):
+            operators.setdefault("max_claims", 1)
+        values = suggested | operators
+        for name in (suggested.keys() & operators.keys()) - own.keys():
+            values[name] = _MORE_CAREFUL[name](suggested[name], operators[name])
         delay = values.get("delay_seconds", 0.0)
-        if "delay_seconds" not in self.own:  # A crawler may ask for more care than the operator, not less.
-            delay = max(delay, defaults.own.get("delay_seconds", 0.0))
         return Rules(
             delay,
             values.get("max_claims", 1 if delay else None),
             values.get("budget"),
             values.get("paused", False),
-            until,
+            max(self.paused_until, defaults.paused_until),
             values.get("revisit_seconds", _USUAL_REVISIT_SECONDS),
         )
-
-    def budget_left(self, rules: Rules) -> float:
-        return math.inf if rules.budget is None else rules.budget - self.spent - self.counts[CLAIMED]
-
-    def free_slots(self, rules: Rules, now: float) -> float:
-        if rules.paused or rules.paused_until > now:
-            return 0
-        if rules.slots is None:
-            return math.inf
-        return rules.slots - claimed(self.counts) - sum(end > now for end in self.rests)
-
-    def free_at(self, rules: Rules) -> float | None:
-        """Return when it has a free slot, or None if time alone will not bring one."""
-        if rules.paused:
-            return None
-        if rules.slots is None:
-            return rules.paused_until
-        if (unclaimed := rules.slots - claimed(self.counts)) <= 0:
-            return None
-        return max(rules.paused_until, self.rests[-unclaimed] if unclaimed <= len(self.rests) else 0.0)
-
-    def rest(self, rules: Rules, start: float) -> None:
-        if rules.delay:
-            self.rests = sorted([*self.rests, start + rules.delay])
-
-    def place(self, rules: Rules, now: float, next_round: int) -> None:
-        """Work out what it holds back, and whether it has a turn, sleeps until a time, or neither."""
-        counts = self.counts
-        if rules is _NO_RULES and not self.rests:  # What the rest comes to for most hosts.
-            self.held, self.wake = 0, 0.0
-            self.round = (self.round or next_round) if counts[PENDING] or counts[PENDING + REVISIT] else 0
-            return
-        if self.rests:  # A delay that was shortened holds at once.
-            self.rests = [min(end, now + rules.delay) for end in self.rests if end > now and rules.delay]
-        has_budget = self.budget_left(rules) > 0
-        self.held = 0 if has_budget and not rules.paused else counts[PENDING] + counts[DELAYED]
-        if rules.paused:
-            self.held += counts[PENDING + REVISIT] + counts[DELAYED + REVISIT]
-        has_work = counts[PENDING + REVISIT] or (has_budget and counts[PENDING])
-        free_at = self.free_at(rules) if has_work else None
-        if free_at is not None and free_at <= now:
-            self.round, self.wake = self.round or next_round, 0.0
-        else:
-            self.round, self.wake = 0, free_at or 0.0
 
     def edit(self, edit: HostEdit, now: float) -> None:
         values = (self.suggested if edit.suggested else self.own) | edit.values
@@ -131,38 +68,141 @@ class HostRecord(Struct, array_like=True, gc=False):
             self.suggested = values
         else:
             self.own = values
-        if edit.pause >= 0:
+        if edit.pause is not None:
             until = now + edit.pause if edit.pause else 0.0
             self.paused_until = max(self.paused_until, until) if edit.suggested else until
 
-    def take_over(self, saved: "HostRecord") -> None:
-        """Adopt what a snapshot knows of this host. The counts follow from its entries."""
-        self.done, self.spent = max(self.done, saved.done), max(self.spent, saved.spent)
-        self.paused_until = max(self.paused_until, saved.paused_until)
-        self.last_error, self.rests = saved.last_error or self.last_error, saved.rests or self.rests
+    def take_care(self, values: dict[str, Any], paused_until: float) -> None:
+        """Take on what was set for one host of this group, as suggestions, where it is more careful."""
+        for name in values.keys() - {"budget"}:
+            self.suggested[name] = _MORE_CAREFUL[name](values[name], self.suggested.get(name, values[name]))
+        self.paused_until = max(self.paused_until, paused_until)
+
+    def adopt(self, saved: "HostSettings") -> None:
         self.own, self.suggested = saved.own | self.own, saved.suggested | self.suggested
+        self.paused_until = max(self.paused_until, saved.paused_until)
 
     def is_blank(self, now: float) -> bool:
-        has_settings = self.own or self.suggested or self.paused_until > now
-        return not (self.done or any(self.counts) or self.rests or self.last_error or has_settings)
+        return not (self.own or self.suggested or self.paused_until > now)
 
 
-class Hosts(ABC):
-    @abstractmethod
-    def get(self, names: Sequence[str]) -> list[HostRecord]:
-        """Return a record for each name, blank if nothing is known of it."""
+_MORE_CAREFUL: dict[str, Any] = {
+    "delay_seconds": max,
+    "max_claims": min,
+    "budget": min,
+    "paused": max,
+    "revisit_seconds": lambda one, other: list(map(max, one, other)),
+}
 
-    @abstractmethod
-    def scan(self, after: str | None) -> list[HostRecord]:
-        """Return the next slice by name."""
 
-    @abstractmethod
-    def edit(self, edits: Sequence[HostEdit]) -> bool:
-        """Change settings, and say whether other hosts are left to be reviewed.
+class Trouble(Struct, array_like=True, gc=False):
+    """A run of errors that were the host's fault, which only a success ends."""
 
-        New defaults touch every host. Each call here, and each claim, reviews one more slice of them.
-        """
+    errors: int
+    at: float
+    suspect: int
+    """The number of the entry if all errors came from one, negated once its visit has ended. Otherwise 0."""
 
-    @abstractmethod
-    def put(self, records: Sequence[HostRecord]) -> None:
-        """Let each host take over a saved record."""
+
+class HostRecord(Struct, array_like=True, omit_defaults=True, gc=False):
+    piles: tuple[Pile, Pile, Pile, Pile] = field(default_factory=lambda: (Pile(), Pile(), Pile(), Pile()))
+    marks: list[bytes] = []
+    """Those that it has in the store, without its name."""
+    turn: int = 0
+    """The stamp at which it began to wait for its turn; 0 while it may not be fetched."""
+    last_number: int = 0
+    last_chunk: int = 0
+    claims: dict[int, bytes] = {}
+    """By number. Each is an entry behind the end of its lease and its `since`."""
+    spent: int = 0
+    """How many URLs were tried, which is what a budget counts."""
+    done: int = 0
+    held: int = 0
+    rests: list[float] = []
+    """When each resting slot is free again, in order."""
+    settings: HostSettings | None = None
+    delayed: int = 0
+    delayed_untried: int = 0
+    lapsed: int = 0
+    """How many entries in its piles a late worker could still settle."""
+    last_error: str = ""
+    errors_ever: int = 0
+    trouble: Trouble | None = None
+    moved_in: dict[str, list[int]] = {}
+    """The numbers of entries that it has taken from other hosts, until those have let go of them."""
+
+    @property
+    def waiting(self) -> int:
+        """Pending, delayed and held entries."""
+        return self.piles[0].count + self.piles[1].count + self.delayed
+
+    def counts(self) -> tuple[int, int, int, int, int, int]:
+        """Return how many are pending, claimed, scheduled, held, failed and done."""
+        untried, tried, timed, parked = self.piles
+        pending = untried.count + tried.count + self.delayed - self.held
+        return pending, len(self.claims), timed.count - self.delayed, self.held, parked.count, self.done
+
+    def has_budget(self, rules: Rules) -> bool:
+        return rules.budget is None or self.spent < rules.budget
+
+    def count_held(self, rules: Rules) -> int:
+        if rules.paused or self.is_down(rules):
+            return self.waiting
+        return 0 if self.has_budget(rules) else self.piles[0].count + self.delayed_untried
+
+    def holds(self, entry: Entry, rules: Rules) -> bool:
+        is_stopped = rules.paused or self.is_down(rules) or not (entry.is_counted or self.has_budget(rules))
+        return is_stopped and entry.state in (PENDING, DELAYED)
+
+    def is_down(self, rules: Rules) -> bool:
+        return self.trouble is not None and self._errors_to_blame(rules) >= ERRORS_UNTIL_DOWN
+
+    def backs_off_until(self, rules: Rules) -> float:
+        if not self.trouble:
+            return 0.0
+        doublings = min(self._errors_to_blame(rules) - 1, _LONGEST_BACKOFF_SECONDS.bit_length())
+        return self.trouble.at + min(1 << doublings, _LONGEST_BACKOFF_SECONDS)
+
+    def free_at(self, rules: Rules) -> float:
+        """Return when it has a free slot: infinity if time alone will not bring one."""
+        slots = 1 if self.trouble else rules.slots
+        if rules.paused or (slots is not None and slots <= len(self.claims)):
+            return math.inf
+        if slots is None:
+            return rules.paused_until
+        unclaimed = slots - len(self.claims)
+        rested = self.rests[-unclaimed] if unclaimed <= len(self.rests) else 0.0
+        return max(rules.paused_until, self.backs_off_until(rules), rested)
+
+    def state(self, rules: Rules, now: float) -> HostState:
+        if rules.paused or rules.paused_until > now:
+            return "paused"
+        if self.trouble:
+            return "down" if self.is_down(rules) else "backing_off"
+        if not self.has_budget(rules):
+            return "over_budget"
+        return "resting" if self.free_at(rules) > now else "ready"
+
+    def is_blank(self) -> bool:
+        return not (
+            self.done or self.spent or self.settings or self.rests or self.last_error or any(self.counts())
+        )
+
+    def _errors_to_blame(self, rules: Rules) -> int:
+        """The errors of one URL count as one while the host has others, which will show whose fault it is."""
+        assert self.trouble
+        to_try = self.piles[1].count + len(self.claims) + self.piles[0].count * self.has_budget(rules)
+        suspect = self.trouble.suspect
+        return 1 if suspect and to_try > (suspect > 0) else self.trouble.errors
+
+
+class SavedHost(Struct, array_like=True, omit_defaults=True):
+    """What a snapshot keeps of a host, apart from its entries."""
+
+    name: str
+    settings: HostSettings | None = None
+    done: int = 0
+    spent: int = 0
+    last_error: str = ""
+    rests: list[float] = []
+    trouble: Trouble | None = None

@@ -9,13 +9,6 @@ from urlseen.api import limits
 from urlseen.api.messages import DataLost, InvalidInput, TooLarge
 
 
-def raw(payload: Any) -> Raw:
-    try:
-        return Raw(json.encode(payload))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InvalidInput(f"a payload must be plain JSON: {error}") from None
-
-
 def require_sizes(payloads: Sequence[Raw]) -> None:
     for payload in payloads if max(map(len, payloads), default=0) > limits.MAX_PAYLOAD_BYTES else ():
         # The limit is on the value, however the sender spaced and escaped it.
@@ -44,10 +37,6 @@ def as_raw(text: str) -> Raw | None:
     if "\0" in text:  # Never in JSON, but what a zeroed page of a long payload reads as.
         raise DataLost("a payload in the queue is damaged; restore a snapshot")
     return Raw(text) if text else None
-
-
-def as_value(text: str) -> Any:
-    return json.decode(payload) if (payload := as_raw(text)) else None
 
 
 def _is_too_deep(payload: Any) -> bool:

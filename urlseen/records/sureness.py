@@ -111,7 +111,9 @@ def _same_numbers(a: str, b: str) -> bool:
         return True
     digits = _closed_up("".join(ours))
     return (
-        len(ours) != len(theirs) and len(digits) >= _SHORTEST_NUMBER_IN_GROUPS and digits == _closed_up("".join(theirs))
+        len(ours) != len(theirs)
+        and len(digits) >= _SHORTEST_NUMBER_IN_GROUPS
+        and digits == _closed_up("".join(theirs))
     )
 
 

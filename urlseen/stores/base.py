@@ -3,13 +3,14 @@
 import contextlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from urlseen.frontier.blocks import Blocks
-from urlseen.frontier.entries import Entries
-from urlseen.frontier.hosts import Hosts
+from urlseen.api.messages import Block
+from urlseen.frontier.entries import Arrival
+from urlseen.frontier.hosts import SavedHost
+from urlseen.frontier.storage import Inbox, Records
 from urlseen.stores.receipts import Receipts
 from urlseen_bloom.bits import Bits
 from urlseen_bloom.bloom import Bloom
@@ -24,14 +25,34 @@ NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 INDEX_KINDS = ("pages", "records")
 
 
+class Saved(NamedTuple):
+    blocks: Sequence[Block] = ()
+    hosts: Sequence[SavedHost] = ()
+    arrivals: Sequence[Arrival] = ()
+
+
+class OldQueue(ABC):
+    """What is left to move of a queue in an earlier format."""
+
+    @abstractmethod
+    def left(self) -> int:
+        """Return about how many entries."""
+
+    @abstractmethod
+    def move_some(self, take: Callable[[Saved], None]) -> bool:
+        """Pass a slice on, to `take` or to the inbox, and say whether more is left. No entry is moved twice."""
+
+
 class FilterData(ABC):
     """All that is stored under one filter's name."""
 
     seen: Bloom
     receipts: Receipts
-    entries: Entries
-    hosts: Hosts
-    blocks: Blocks
+    records: Records
+    inbox: Inbox | None = None
+    usual_log_bytes = 64 * 10**6
+    enqueues_wait_long = False
+    """Whether an enqueue may take a second, for which other requests should not stand behind it."""
     fails_as_one = True
     """Whether a receipt cannot outlive entries that were stored before it. On a Cluster it can."""
 
@@ -47,6 +68,9 @@ class FilterData(ABC):
     def try_lock(self, receipt_sizes: Sequence[int]) -> bool:
         """Take the lock of the bits, if recording with receipts of so many URLs then waits for nothing."""
         return False
+
+    def let_others_in(self) -> None:  # noqa: B027  # Redis has no lock
+        """Pause between the slices of a long task."""
 
     def check_health(self) -> None:
         self.seen.bits.check_health()
@@ -65,12 +89,12 @@ class FilterData(ABC):
         """Surround a change of the bits. It ends once the entries are as safe as the store can make them."""
 
     @abstractmethod
-    def transaction(self, durable: bool) -> AbstractContextManager[object]:
-        """Make receipts and entries one write, where the store can; `durable`, one that is on disk."""
+    def check_queue(self) -> None:
+        """Raise if the queue is missing or older than the bits."""
 
     @abstractmethod
-    def check_queue(self) -> None:
-        """Upgrade a queue of an earlier version. Raise if it is missing or older than the bits."""
+    def old_queue(self) -> OldQueue | None:
+        """Return the queue of an earlier version, if one is yet to be moved over."""
 
     @abstractmethod
     def recover(self) -> None:

@@ -2,16 +2,18 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from urlseen.stores.base import INDEX_KINDS, NAME_PATTERN, FilterData, Store, check_name
+from urlseen.stores.base import INDEX_KINDS, NAME_PATTERN, FilterData, OldQueue, Store, check_name
 from urlseen.stores.mapped_receipts import MappedReceipts
+from urlseen.stores.sqlite import upgrade
 from urlseen.stores.sqlite.database import Database
-from urlseen.stores.sqlite.interfaces import SqliteBlocks, SqliteEntries, SqliteHosts
-from urlseen_bloom.errors import FilterFull, InvalidInput, UrlseenError
+from urlseen.stores.sqlite.records import SqliteRecords
+from urlseen_bloom.errors import InvalidInput, UrlseenError
 from urlseen_bloom.file_bits import FileBits
 from urlseen_bloom.files import remove_abandoned
 from urlseen_bloom.local import LocalBits, MemoryBits
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from urlseen.stores.index.base import Index
 
 
-_PAGES_A_VACUUM = 200
+_PAUSE_SECONDS = 0.002
 _RECEIPT_BYTES = 64
 
 
@@ -30,19 +32,17 @@ class LocalData(FilterData):
     def __init__(self, bits: LocalBits, sidecar_stem: Path | None) -> None:
         super().__init__(bits)
         self._bits, self._stem = bits, sidecar_stem
-        self._database = database = Database(self._sidecar("queue"), bits)
+        self._database = Database(self._sidecar("queue"), bits)
         self.receipts = self._receipts = MappedReceipts(sidecar_stem, bits)
-        self.entries = SqliteEntries(database)
-        self.hosts, self.blocks = SqliteHosts(database), SqliteBlocks(database)
+        self.records = self._records = SqliteRecords(self._database, self.seen)
+        if sidecar_stem:
+            self.usual_log_bytes = 10**9
 
-    @contextlib.contextmanager
-    def recording(self, enqueues: bool) -> Iterator[None]:
-        with self._bits.lock:
-            if enqueues:
-                self._finish_last_batch()
-            yield
-            if enqueues:
-                self._bits.queue_serial = self._database.last_serial
+    def recording(self, enqueues: bool) -> AbstractContextManager[object]:
+        return self._records.stepping() if enqueues else self._bits.lock
+
+    def let_others_in(self) -> None:
+        time.sleep(_PAUSE_SECONDS)
 
     def try_lock(self, receipt_sizes: Sequence[int]) -> bool:
         if not self._bits.lock.acquire(blocking=False):
@@ -54,51 +54,40 @@ class LocalData(FilterData):
             return False
         return True
 
-    def transaction(self, durable: bool) -> AbstractContextManager[object]:
-        return self._database.writing(durable) if durable else contextlib.nullcontext()
-
     def check_health(self) -> None:
         super().check_health()
         for kind in INDEX_KINDS:
             self.index(kind).count()
 
     def check_queue(self) -> None:
-        self._database.checked_serial()
+        self._records.require_all_batches()
+
+    def old_queue(self) -> OldQueue | None:
+        self._database.open()
+        with self._database.in_use:
+            is_old = upgrade.is_under_way(self._database.checked())
+        return upgrade.OldTables(self._database, self._records, self._receipts) if is_old else None
 
     def recover(self) -> None:
         with self._bits.lock:
-            self._bits.queue_serial = min(self._bits.queue_serial, self._database.serial())
+            self._bits.queue_serial = min(self._bits.queue_serial, self._records.serial())
 
     def tidy(self) -> bool:
         with self._bits.lock:
             self._receipts.forget_expired()
-            if not self._database.exists:
-                return False
-            self._finish_last_batch()
-            with self._database.writing() as step:
-                return any(
-                    [
-                        step.tables.list_more(),
-                        self._database.vacuum(_PAGES_A_VACUUM),
-                    ]
-                )
+            return self._database.exists and self._records.free_some()
 
     def close_sidecars(self) -> None:
         if self._bits.lock.acquire(blocking=False):  # Else another process is using them.
             try:
                 self._receipts.close()
+                with contextlib.suppress(UrlseenError):
+                    self._records.empty_journal()  # Or whoever opens it next would read all of that.
             finally:
                 self._bits.lock.release()
         self._database.close()
+        self._records.forget()
         super().close_sidecars()
-
-    def _finish_last_batch(self) -> None:
-        """Set the bits of entries whose writer died after its commit, or their URLs would be queued twice."""
-        if self._database.checked_serial() > self._bits.queue_serial:
-            with contextlib.suppress(FilterFull):
-                digests = self._database.last_batch()
-                self.entries.put([])  # It may have died before its sync, and this one covers it.
-                self.seen.add(digests)
 
     def _open_index(self, kind: str) -> "Index":
         from urlseen.stores.sqlite.index import SqliteIndex

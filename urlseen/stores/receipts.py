@@ -64,6 +64,11 @@ class Receipts(ABC):
             told.append(flags[:-1] + before[-1:] if is_in_doubt and receipt.try_number != 1 else before)
         return told
 
+    def adopt(self, stored: Sequence[tuple[bytes, bytes]]) -> None:
+        """Take over ids and their values from an earlier format."""
+        if stored:
+            self._merge(stored)
+
     def is_in_doubt(self) -> bool:
         """Say whether receipts may have been lost while their bits were not. A retry then hears "new"."""
         return False

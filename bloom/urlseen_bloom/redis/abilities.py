@@ -13,7 +13,9 @@ _COMMANDS = {
     0: "time",
     1: "bitfield bitfield_ro del exists get hgetall hlen scan smembers unlink zcard",
     2: "expire getbit hdel hexists hget hmget hscan pexpire sadd set smismember srem zrem zscore",
-    3: "getrange hincrby hset hsetnx setrange zadd zrange zrangebylex zrangebyscore zremrangebylex",
+    3: "getrange hincrby hset hsetnx setrange xrange xrevrange xtrim zadd zlexcount zrange zrangebylex "
+    "zrangebyscore zremrangebylex",
+    4: "xadd",
 }
 NEEDED = {name: arguments for arguments, names in _COMMANDS.items() for name in names.split()}
 
@@ -21,7 +23,7 @@ NEEDED = {name: arguments for arguments, names in _COMMANDS.items() for name in 
 _REFUSED = """#!lua flags=no-writes
 local refused = redis.acl_check_cmd('evalsha', '', '0') and {} or {'evalsha'}
 for n = 2, #ARGV, 2 do
-  local words = {ARGV[n], ARGV[1], ARGV[1], ARGV[1]}
+  local words = {ARGV[n], ARGV[1], ARGV[1], ARGV[1], ARGV[1]}
   if not redis.acl_check_cmd(unpack(words, 1, ARGV[n + 1] + 1)) then refused[#refused + 1] = ARGV[n] end
 end
 return refused
@@ -64,11 +66,35 @@ def risks(node: redis.Redis, address: Address) -> list[str]:
                 "has no append-only file, so a restart may lose all that was recorded since its last dump; "
                 "set appendonly yes"
             )
-    if (replicas := info.get("connected_slaves", address.wait_replicas)) < address.wait_replicas:
+    if address.wait_replicas is None and "connected_slaves" not in info:
+        found.append("does not say whether it has replicas; if it has, put wait_replicas=1 in the address")
+    if (replicas := info.get("connected_slaves", address.wait_replicas or 0)) < (address.wait_replicas or 0):
         found.append(
             f"has {replicas} replicas and wait_replicas is {address.wait_replicas}, so enqueues fail"
         )
     return found
+
+
+def replicas_online(node: redis.Redis) -> int:
+    with contextlib.suppress(exceptions.ResponseError):
+        return sum(
+            isinstance(x, dict) and x.get("state") == "online" for x in node.info("replication").values()
+        )
+    return 0
+
+
+def is_being_replaced(node: redis.Redis, address: Address) -> bool:
+    """Say whether any Sentinel that answers is failing this primary over, or names another."""
+    pool: Any = node.connection_pool
+    for sentinel in pool.sentinel_manager.sentinels:
+        with contextlib.suppress(exceptions.RedisError, OSError):
+            state = sentinel.sentinel_masters().get(address.primary_name)
+            if state and (
+                "failover_in_progress" in state["flags"]
+                or (state["ip"], state["port"]) != pool.master_address
+            ):
+                return True
+    return False
 
 
 def _info(node: redis.Redis) -> dict[str, Any]:

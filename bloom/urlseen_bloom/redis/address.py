@@ -77,10 +77,10 @@ class Address:
         self.prefix = query.pop("prefix", "urlseen")
         if not re.fullmatch(r"[\w.:-]{1,100}", self.prefix, re.ASCII):
             raise InvalidInput("a Redis key prefix is 1 to 100 letters, digits and any of . : _ -")
-        replicas, aof = query.pop("wait_replicas", "0"), query.pop("wait_aof", "0").lower()
-        if not re.fullmatch(r"[0-9]{1,2}", replicas) or aof not in _FLAGS:
+        replicas, aof = query.pop("wait_replicas", None), query.pop("wait_aof", "0").lower()
+        if not (replicas is None or re.fullmatch(r"[0-9]{1,2}", replicas)) or aof not in _FLAGS:
             raise InvalidInput("in a Redis address, wait_replicas is a number and wait_aof is yes or no")
-        self.wait_replicas, self.wait_aof = int(replicas), _FLAGS[aof]
+        self.wait_replicas, self.wait_aof = None if replicas is None else int(replicas), _FLAGS[aof]
         self._sentinel_login = {x.partition("_")[2]: query.pop(x) for x in query.keys() & _SENTINEL_OPTIONS}
 
     def connect(self, on_connect: Callable[[Any], None]) -> redis.Redis | redis.RedisCluster:

@@ -8,7 +8,7 @@ from urlseen_bloom.errors import DataLost
 from urlseen_bloom.manifest import Counts, Manifest
 from urlseen_bloom.redis.wire import Command, command, script
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _TOMBSTONE_SECONDS = 30 * 24 * 3600
 _decode_manifest = msgspec.json.Decoder(Manifest).decode
 

@@ -19,6 +19,7 @@ from urlseen.core.catalog import Catalog
 from urlseen.core.engine import Engine
 from urlseen.core.settings import Settings
 from urlseen.stores import DEFAULT_NAME, locate
+from urlseen_bloom import kernel
 from urlseen_service.http.access import is_loopback
 from urlseen_service.http.config import Config
 
@@ -86,19 +87,19 @@ def _catalog(config: Config) -> Catalog:
 def _open_default_filter(config: Config, catalog: Catalog, listener: socket.socket) -> str:
     """Create or check the default filter, and return the start line."""
     is_new = DEFAULT_NAME not in catalog.store.names()
-    engine = Engine.open(catalog.store, DEFAULT_NAME, config.settings, create=True)
-    catalog.opened[DEFAULT_NAME] = engine
-    stats, port = engine.stats(), listener.getsockname()[1]
+    engine = Engine.open(catalog.store, DEFAULT_NAME, config.settings, create=True, upgrades=False)
+    count, port = sum(engine.seen.state()[1].values()), listener.getsockname()[1]
     for warning in catalog.store.warnings():
         log.warning("%s", warning)
     try:
         engine.check_health()
     except DataLost as error:
         catalog.troubles.note(DEFAULT_NAME, error)  # Serve all the same: the way on is a request.
+    catalog.take(engine)
     host = f"[{config.host}]" if ":" in config.host else config.host
     return (
-        f"serving http://{host}:{port} store={stats.store} kernel={stats.kernel} workers={config.workers} "
-        f"urls={stats.count}{' (new filter)' if is_new else ''}"
+        f"serving http://{host}:{port} store={engine.store} kernel={kernel.NAME} workers={config.workers} "
+        f"urls={count}{' (new filter)' if is_new else ''}"
     )
 
 

@@ -10,6 +10,8 @@ from urlseen.api.client.operation import Driver, Routes, operation
 from urlseen.api.client.protocol import Plan, Route, encode
 from urlseen.api.messages import Host, HostChange, HostPage, InvalidInput, checked
 
+_HOSTS_NAMED = 10
+
 
 class Hosts(Routes[Driver]):
     """What holds for a host holds for all workers together. The host `*` has the filter's defaults."""
@@ -44,11 +46,26 @@ class Hosts(Routes[Driver]):
         return self._service.call(_route("DELETE", host), Host)
 
     @operation
+    def _left_down(self) -> Plan[str]:
+        return left_down((yield from Hosts.list.plan(self, sort="held", state="down", limit=None)))
+
+    @operation
     def list(
-        self, *, sort: str = "host", search: str = "", limit: int | None = 100
+        self, *, sort: str = "host", search: str = "", state: str | None = None, limit: int | None = 100
     ) -> Plan[builtins.list[Host]]:
-        """List the hosts whose names contain `search`, by name or by a count with the largest first."""
-        return read_pages(self._service, "/hosts", HostPage, "hosts", limit, sort=sort, search=search or None)
+        """List the hosts whose names contain `search` and that are in `state`, by name or by a count with the largest first."""
+        return read_pages(
+            self._service, "/hosts", HostPage, "hosts", limit, sort=sort, search=search or None, state=state
+        )
+
+
+def left_down(hosts: Sequence[Host]) -> str:
+    """Return what a job that has ended must say of these hosts, which are down."""
+    if not (hosts := [host for host in hosts if host.held]):
+        return ""
+    named = ", ".join(f"{host.host} ({host.held:,})" for host in hosts[:_HOSTS_NAMED])
+    others = f" and {len(hosts) - _HOSTS_NAMED:,} more" if len(hosts) > _HOSTS_NAMED else ""
+    return f"{sum(host.held for host in hosts):,} URLs are left on hosts that are down: {named}{others}."
 
 
 def _route(method: str, host: str) -> Route:

@@ -1,16 +1,18 @@
 """A worker's loop over claims."""
 
+import contextlib
 from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from typing import Generic
 
 from urlseen.api.client.asynchronous import AsyncDriver
 from urlseen.api.client.blocking import BlockingDriver
+from urlseen.api.client.hosts import Hosts
 from urlseen.api.client.operation import Driver
-from urlseen.api.client.protocol import Plan
+from urlseen.api.client.protocol import Plan, logger
 from urlseen.api.client.queue import Queue
 from urlseen.api.client.steps import Steps, to_claim, to_finish
-from urlseen.api.messages import Claim, InvalidInput
+from urlseen.api.messages import Claim, InvalidInput, UrlseenError
 
 # A wait ends sooner if a URL comes, or if another worker finishes the last one.
 WAIT_SECONDS = 5
@@ -23,14 +25,17 @@ class ClaimLoop(Generic[Driver]):
     It claims one URL at a time, in the request that finishes the last, and so holds no slot that is idle.
     """
 
-    def __init__(self, queue: Queue[Driver], lease_seconds: float, forever: bool) -> None:
+    def __init__(
+        self, queue: Queue[Driver], hosts: Hosts[Driver], lease_seconds: float, forever: bool
+    ) -> None:
         self._queue: Queue[Driver] = queue
+        self._hosts: Hosts[Driver] = hosts
         self._lease_seconds = lease_seconds
         self._forever = forever
         self._started: set[str] = set()
         # Started by a `for` that was left. Their release waits, since only `__exit__` may learn the cause.
         self._abandoned: deque[Claim] = deque()
-        self._is_open = False
+        self._is_open = self._has_ended = False
 
     def __enter__(self: "ClaimLoop[BlockingDriver]") -> Iterable[Claim]:
         self._is_open = True
@@ -96,6 +101,12 @@ class ClaimLoop(Generic[Driver]):
                 # Another task left the `with` while this one was claiming.
                 yield from self._leave(None)
             if not (answer.unfinished or self._forever):
+                # A host that is down is tried again at some time, so then something is due.
+                if answer.next_due_seconds is not None and not self._has_ended:
+                    self._has_ended = True
+                    with contextlib.suppress(UrlseenError):
+                        if left := (yield from Hosts._left_down.plan(self._hosts)):
+                            logger.warning("%s", left)
                 return None
             steps = Steps()
 
@@ -103,7 +114,9 @@ class ClaimLoop(Generic[Driver]):
         self._is_open = False
         # Ctrl-C, cancellation and `break` are not the URL's fault, so they use up none of its attempts.
         cause = f"{type(error).__name__}: {error}" if isinstance(error, Exception) else None
-        return self._queue._give_back(self._held(self._started.copy()), cause)
+        return self._queue._give_back(
+            self._held(self._started.copy()), cause, isinstance(error, ConnectionError | TimeoutError)
+        )
 
     def _held(self, ids: Iterable[str]) -> list[str]:
         return [id for id in ids if id in self._queue._leases]

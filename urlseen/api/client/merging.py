@@ -29,7 +29,7 @@ from urlseen.api.messages import (
 # A larger call gains nothing from company, and would keep the others waiting.
 _MOST_ROWS_TO_MERGE = 1000
 # What a row holds in a column that its caller left out, where that is not null.
-_DEFAULTS = {"priority": 0, "force": False, "delay_seconds": 0}
+_DEFAULTS = {"priority": 0, "force": False, "delay_seconds": 0, "attempted": True}
 _INTERRUPTED = "The request that carried this call was interrupted."
 
 

@@ -11,7 +11,7 @@ from urlseen.api.client.operation import Driver, Routes, operation
 from urlseen.api.client.protocol import Join, Plan, Route, Service, encode, given
 from urlseen.api.client.queue import Queue
 from urlseen.api.client.steps import DEFAULT_LEASE_SECONDS, Steps, to_enqueue
-from urlseen.api.messages import Exchanged, Filters, InvalidInput, Stats, UnknownFilter
+from urlseen.api.messages import Exchanged, Filters, InvalidInput, LogPage, Stats, UnknownFilter
 
 if TYPE_CHECKING:
     from urlseen.core.settings import Options
@@ -125,7 +125,22 @@ class Operations(Routes[Driver]):
         Going on to the next claim marks the last one done; an exception or `break` releases it.
         The loop ends once no URL is pending or claimed by anyone, unless it is to wait `forever`.
         """
-        return ClaimLoop(self.queue, lease_seconds, forever)
+        return ClaimLoop(self.queue, self.hosts, lease_seconds, forever)
+
+    @operation
+    def log(
+        self,
+        *,
+        after: str | None = None,
+        limit: int = 100,
+        host: str | None = None,
+        url: str | None = None,
+        outcome: str | None = None,
+        latest: bool = False,
+    ) -> Plan[LogPage]:
+        """Return a page of the log of visits, oldest first. Its `next` is the `after` of the next page."""
+        query = {"after": after, "limit": limit, "host": host, "url": url, "outcome": outcome}
+        return self._service.call(Route("GET", "/log", query=query | {"latest": latest or None}), LogPage)
 
     @operation
     def stats(self) -> Plan[Stats]:

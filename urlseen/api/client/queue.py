@@ -21,7 +21,7 @@ from urlseen.api.client.batches import (
 from urlseen.api.client.blocking import BlockingDriver
 from urlseen.api.client.leases import Leases
 from urlseen.api.client.operation import Driver, Routes, operation
-from urlseen.api.client.protocol import Plan, Route, Service, logger
+from urlseen.api.client.protocol import Plan, Route, Service, given, logger
 from urlseen.api.client.steps import DEFAULT_LEASE_SECONDS, Steps, send_claim, to_claim, to_finish, to_release
 from urlseen.api.limits import MAX_CLAIMS
 from urlseen.api.messages import (
@@ -82,14 +82,15 @@ class Queue(Routes[Driver]):
         again_seconds: float | Sequence[float | None] | None = None,
         changed: bool | Sequence[bool | None] | None = None,
         payloads: Iterable[Any] | None = None,
+        outcome: str | Sequence[str | None] | None = None,
+        attempted: bool | Sequence[bool] = True,
     ) -> Plan[list[str]]:
-        """Finish claims, and return the ids that were no longer held.
+        """Finish claims, with an `outcome` for the log. Return the ids that were no longer held.
 
         A URL is pending again after `again_seconds`. With `changed` instead, the server picks the interval.
         """
-        answer = (
-            yield from self._exchange(Steps(done=to_finish(ids, again_seconds, changed, payloads)))
-        ).done
+        rows = to_finish(ids, again_seconds, changed, payloads, outcome, attempted)
+        answer = (yield from self._exchange(Steps(done=rows))).done
         assert answer
         return answer.lost
 
@@ -104,12 +105,24 @@ class Queue(Routes[Driver]):
         fail: bool = False,
         host_delay_seconds: float = 0,
         payloads: Iterable[Any] | None = None,
+        host_error: bool = False,
+        again_seconds: float | None = None,
     ) -> Plan[list[str]]:
         """Give claims back, or with `fail` park them as failed. Return the ids that were no longer held.
 
-        `host_delay_seconds` pauses their hosts for every worker.
+        `host_delay_seconds` pauses their hosts for every worker. With `host_error` the hosts back off by themselves.
         """
-        rows = to_release(ids, delay_seconds, error, attempted, fail, host_delay_seconds, payloads)
+        rows = to_release(
+            ids,
+            delay_seconds,
+            error,
+            attempted,
+            fail,
+            host_delay_seconds,
+            payloads,
+            host_error,
+            again_seconds,
+        )
         answer = (yield from self._exchange(Steps(release=rows))).release
         assert answer
         return answer.lost
@@ -125,10 +138,17 @@ class Queue(Routes[Driver]):
 
     @operation
     def retry(
-        self, *, state: str | None = None, host: str | None = None, prefix: str | None = None
+        self,
+        *,
+        state: str | None = None,
+        host: str | None = None,
+        prefix: str | None = None,
+        pattern: str | None = None,
+        urls: Iterable[str] | None = None,
+        priority: int | None = None,
     ) -> Plan[int]:
-        """Make failed URLs, or those in `state`, pending with fresh attempts. Return how many."""
-        fields = {"state": state, "host": host, "prefix": prefix}
+        """Make failed URLs, or those in `state` or in `urls`, pending with fresh attempts. Return how many."""
+        fields = _selection(state, host, prefix, pattern, urls) | {"priority": priority}
         return (yield from self._service.post("/queue/retry", fields, Retried)).retried
 
     @operation
@@ -138,24 +158,28 @@ class Queue(Routes[Driver]):
         state: str | None = None,
         host: str | None = None,
         prefix: str | None = None,
+        pattern: str | None = None,
+        urls: Iterable[str] | None = None,
         block: bool = False,
     ) -> Plan[int]:
         """Remove the entries that match, and count them. Their URLs stay seen.
 
-        `block` also keeps the host or prefix off the queue from now on.
+        `block` also keeps the host, prefix or pattern off the queue from now on.
         """
-        fields = {"state": state, "host": host, "prefix": prefix, "block": block}
+        fields = _selection(state, host, prefix, pattern, urls) | {"block": block}
         return (yield from self._service.post("/queue/drop", fields, Dropped)).dropped
 
     @operation
     def blocks(self) -> Plan[list[Block]]:
-        """List the hosts and prefixes that are kept off the queue."""
+        """List the hosts, prefixes and patterns that are kept off the queue."""
         return (yield from self._service.call(Route("GET", "/queue/blocks"), Blocks)).blocks
 
     @operation
-    def unblock(self, *, host: str | None = None, prefix: str | None = None) -> Plan[int]:
+    def unblock(
+        self, *, host: str | None = None, prefix: str | None = None, pattern: str | None = None
+    ) -> Plan[int]:
         """Lift a block, or with no argument all of them. Return how many."""
-        route = Route("DELETE", "/queue/blocks", query={"host": host, "prefix": prefix})
+        route = Route("DELETE", "/queue/blocks", query=_selection(None, host, prefix, pattern))
         return (yield from self._service.call(route, Lifted)).lifted
 
     @operation
@@ -165,10 +189,11 @@ class Queue(Routes[Driver]):
         state: str | None = None,
         host: str | None = None,
         prefix: str | None = None,
+        pattern: str | None = None,
         limit: int | None = None,
     ) -> Plan[list[QueuedUrl]]:
         """List the entries that match: all of them, or the first `limit`."""
-        selection = {"state": state, "host": host, "prefix": prefix}
+        selection = _selection(state, host, prefix, pattern)
         return read_pages(self._service, "/queue", QueuePage, "entries", limit, **selection)
 
     @operation
@@ -183,20 +208,14 @@ class Queue(Routes[Driver]):
     def find(
         self, urls: Iterable[str] | None = None, *, keys: Iterable[str | None] | None = None
     ) -> Plan[list[QueuedUrl | None]]:
-        """Return each URL's entry, or None if it is not on the queue. A key stands for its URL."""
-        urls = None if urls is None else as_texts("urls", urls)
-        keys = [None] * len(urls or ()) if keys is None else as_list("keys", keys)
-        urls = [""] * len(keys) if urls is None else urls
-        pairs = list(zip(*Rows({"urls": urls, "keys": keys}).columns.values(), strict=True))
-        found = {}
-        # `/check` takes URLs or keys, not both.
-        for name, column in {
-            "urls": [url for url, key in pairs if key is None],
-            "keys": [key for _, key in pairs if key is not None],
-        }.items():
-            answers = yield from ask_many(self._service, "/check", Rows({name: column}, {"explain": True}))
-            found[name] = iter(answers.queued)
-        return [next(found["urls" if key is None else "keys"]) for _, key in pairs]
+        """Return each URL's entry, or None if it is not on the queue. Give a key beside a URL that has one.
+
+        With keys alone, the server must search every host.
+        """
+        columns = given({"urls": urls and as_texts("urls", urls), "keys": keys and as_list("keys", keys)})
+        if not any(columns.values()):
+            return []
+        return (yield from ask_many(self._service, "/check", Rows(columns, {"explain": True}))).queued
 
     def _exchange(self, steps: Steps, waits_if_over: bool = True, renews: bool = False) -> Plan[Exchanged]:
         """Take the steps, and keep track of the leases that they end and begin."""
@@ -216,12 +235,25 @@ class Queue(Routes[Driver]):
                 self._leases.hold([taken.id for taken in answer.claim.claims], claim.lease_seconds)
         return answer
 
-    def _give_back(self, ids: list[str], error: str | None = None) -> Plan[None]:
+    def _give_back(self, ids: list[str], error: str | None = None, host_error: bool = False) -> Plan[None]:
         """Release claims on the way out, where a failure would only hide the reason for leaving."""
         try:
-            yield from Queue.release.plan(self, ids, error=error, attempted=error is not None)
+            yield from Queue.release.plan(
+                self, ids, error=error, attempted=error is not None, host_error=host_error
+            )
         except UrlseenError as failure:
             logger.warning("%d claims will return when their leases run out: %s", len(ids), failure)
+
+
+def _selection(
+    state: str | None,
+    host: str | None,
+    prefix: str | None,
+    pattern: str | None,
+    urls: Iterable[str] | None = None,
+) -> dict[str, Any]:
+    listed = None if urls is None else as_list("urls", urls)
+    return given({"state": state, "host": host, "prefix": prefix, "pattern": pattern, "urls": listed})
 
 
 def _wait_for_claims(service: Service, claim: ToClaim, answer: Claims) -> Plan[Claims]:

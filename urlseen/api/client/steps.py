@@ -73,12 +73,15 @@ def to_finish(
     again_seconds: float | Sequence[float | None] | None = None,
     changed: bool | Sequence[bool | None] | None = None,
     payloads: Iterable[Any] | None = None,
+    outcome: str | Sequence[str | None] | None = None,
+    attempted: bool | Sequence[bool] = True,
 ) -> Rows:
     columns = _columns(ids=as_list("ids", ids), payloads=payloads)
-    if again_seconds is None and changed is None:
+    if again_seconds is None and changed is None and outcome is None and attempted is True:
         return Rows(columns)
-    checked(ToFinish, ids=[], again_seconds=again_seconds, changed=changed)
-    return _rows(columns, again_seconds=again_seconds, changed=changed)
+    fields = {"again_seconds": again_seconds, "changed": changed, "outcome": outcome, "attempted": attempted}
+    checked(ToFinish, ids=[], **fields)
+    return _rows(columns, **fields)
 
 
 def to_release(
@@ -89,11 +92,14 @@ def to_release(
     fail: bool = False,
     host_delay_seconds: float = 0,
     payloads: Iterable[Any] | None = None,
+    host_error: bool = False,
+    again_seconds: float | None = None,
 ) -> Rows:
     # An exception's text may hold anything, and must not be the reason that a release fails.
     error = error and error[:_MAX_ERROR_CHARACTERS].encode(errors="backslashreplace").decode()
     shared: dict[str, Any] = {"error": error, "attempted": bool(attempted), "fail": bool(fail)}
     shared |= {"delay_seconds": delay_seconds, "host_delay_seconds": host_delay_seconds}
+    shared |= {"host_error": bool(host_error), "again_seconds": again_seconds}
     checked(ToRelease, ids=[], **shared)
     return Rows(_columns(ids=as_list("ids", ids), payloads=payloads), shared)
 
@@ -130,7 +136,7 @@ def _columns(**lists: Iterable[Any] | None) -> dict[str, list[Any]]:
 def _rows(columns: dict[str, list[Any]], **one_or_each: Any) -> Rows:
     shared = {}
     for name, value in one_or_each.items():
-        if isinstance(value, Sequence):
+        if isinstance(value, Sequence) and not isinstance(value, str):
             columns[name] = as_list(name, value)
         elif value is not None:
             shared[name] = value

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar, cast
 
+from msgspec.structs import replace
+
 from urlseen.api.messages import (
     Claims,
     Exchanged,
@@ -26,6 +28,7 @@ from urlseen.core.dispatch.slices import Slicer
 from urlseen.core.dispatch.waiting import Waiters
 from urlseen.core.engine import Engine
 from urlseen.core.recording import Recording, seen_in_json, size_of
+from urlseen.frontier.entries import Want
 from urlseen.stores.receipts import Receipt
 from urlseen_bloom.local import LocalBits
 
@@ -45,7 +48,7 @@ class Dispatcher:
         self._catalog = catalog
         # Pages and records have threads of their own, so that they never keep URLs waiting for one.
         self._heavy_threads = ThreadPoolExecutor(2, "heavy")
-        self._lanes: dict[str, Lane] = {}
+        self._lanes: dict[tuple[str, bool], Lane] = {}
         self._slicer = Slicer()
         self._waiters: dict[str, Waiters] = {}
         self.is_stopping = False
@@ -57,7 +60,7 @@ class Dispatcher:
 
     async def check(self, caller: Caller, request: ToCheck) -> Seen:
         """A check takes no lock, so it never stands in the lane behind a writer that waits for one."""
-        count, engine = size_of(request), self._local(caller.name)
+        count, engine = size_of(request, takes_both=request.explain), self._local(caller.name)
         if engine and not request.explain:
             if count > 1 and not is_small(count, caller.size_bytes):
                 return await self._slicer.run(
@@ -90,10 +93,11 @@ class Dispatcher:
         answer = await self._apply(name, job := Job(request, caller.receipt, caller.size_bytes))
         claim, look = request.claim, answer.claim
         if claim and look and claim.wait_seconds and not self.is_stopping:
-            has_ended_job = job.settlements and not look.unfinished
+            has_ended_job = job.orders and not look.unfinished
             if not (look.claims or has_ended_job):
                 waiters = self._waiters.setdefault(name, Waiters(functools.partial(self._look, name)))
-                answer.claim = await waiters.wait(claim, look, started + claim.wait_seconds, caller.has_left)
+                want = replace(cast(Want, job.want), void_tokens=())
+                answer.claim = await waiters.wait(want, look, started + claim.wait_seconds, caller.has_left)
         if answer.claim and answer.claim.claims and caller.has_left():
             ids = [taken.id for taken in answer.claim.claims]
             await self._apply(name, Job(ToExchange(release=ToRelease(ids, attempted=False))))
@@ -119,11 +123,14 @@ class Dispatcher:
         self._heavy_threads.shutdown(cancel_futures=True)
 
     async def _apply(self, name: str, job: Job) -> Exchanged:
-        await (self._lanes.get(name) or self._lanes.setdefault(name, Lane(self._catalog, name))).submit(job)
+        engine, urls = self._catalog.opened.get(name), job.request.enqueue
+        # Enqueues that wait for replicas or a sync have a lane to themselves.
+        key = name, bool(urls and urls.enqueue and engine and engine.data.enqueues_wait_long)
+        await (self._lanes.get(key) or self._lanes.setdefault(key, Lane(self._catalog, name))).submit(job)
         if job.error:
             self._catalog.troubles.note(name, job.error)
             raise job.error
-        if job.settlements or (job.recording and job.recording.arrivals):
+        if job.orders or (job.recording and job.recording.arrivals):
             self.wake(name)
         return job.answer
 
@@ -157,5 +164,7 @@ class Dispatcher:
 
         return await self._slicer.run(request, caller.size_bytes, record)
 
-    async def _look(self, name: str, request: ToClaim) -> Claims:
-        return cast(Claims, (await self._apply(name, Job(ToExchange(claim=request)))).claim)
+    async def _look(self, name: str, want: Want) -> Claims:
+        job = Job(ToExchange(claim=ToClaim(want.limit)))
+        job.want = want
+        return cast(Claims, (await self._apply(name, job)).claim)

@@ -14,10 +14,11 @@ from urlseen.api.messages import (
     UrlseenError,
 )
 from urlseen.core.engine import Engine
+from urlseen.core.queue import exchanging
+from urlseen.core.queue.steps import Rulebook
 from urlseen.core.recording import Recording, require_no_queue_fields, size_of
-from urlseen.frontier import claims, payloads
-from urlseen.frontier.blocks import BlockList
-from urlseen.frontier.entries import Settlement, Want
+from urlseen.frontier import claims
+from urlseen.frontier.entries import Order, Want
 from urlseen.stores.receipts import Receipt
 
 SMALL_BYTES = 256 * 1024
@@ -36,10 +37,10 @@ class Job:
         "answer",
         "error",
         "only_records",
+        "orders",
         "receipt",
         "recording",
         "request",
-        "settlements",
         "size",
         "size_bytes",
         "want",
@@ -60,37 +61,44 @@ class Job:
         self.answer = Exchanged()
         self.error: UrlseenError | None = None
         self.recording: Recording | None = None
-        self.settlements: list[Settlement] = []
+        self.orders: dict[str, dict[str, Order | None]] = {}
+        """By step and by id."""
         self.want: Want | None = None
 
-    def prepare(self, engine: Engine, blocks: BlockList | None) -> None:
+    def prepare(self, engine: Engine, rulebook: Rulebook | None) -> None:
         """Check every step, so that a request with a bad one changes nothing."""
         request, self.error = self.request, None
         try:
-            self.settlements = [claims.finishing(request.done)] if request.done else []
-            self.settlements += [claims.releasing(request.release)] if request.release else []
-            self.want = claims.wanting(request.claim) if request.claim else None
+            if request.done:
+                self.orders["done"] = claims.orders_of(claims.finishing(request.done))
+            if request.release:
+                self.orders["release"] = claims.orders_of(claims.releasing(request.release))
+            if request.claim and not self.want:
+                receipt = self.receipt
+                self.want = claims.wanting(
+                    request.claim, *((receipt.id, receipt.try_number) if receipt else ())
+                )
             if request.enqueue:
-                self.recording = engine.recording_of(request.enqueue, self.receipt, blocks)
+                self.recording = engine.recording_of(request.enqueue, self.receipt, rulebook)
         except InvalidInput as error:
             self.error = error
 
 
 def apply(jobs: Sequence[Job], engine: Engine) -> None:
     """Record, then settle, then claim. Each job gets an answer or an error."""
-    blocks = None
+    rulebook = None
     enqueues: dict[Job, Recording] = {}
     others: dict[Job, Recording] = {}
     for job in jobs:
         if job.request.enqueue and job.request.enqueue.enqueue:
-            blocks = blocks or engine.data.blocks.current()
-        job.prepare(engine, blocks)
+            rulebook = rulebook or engine.queue.rulebook()
+        job.prepare(engine, rulebook)
         if job.recording and not job.error:
             (enqueues if job.recording.arrivals else others)[job] = job.recording
     # Apart: if one URL came in both kinds, the plain one would leave it seen and not pending.
     _record(engine, enqueues)
     _record(engine, others)
-    _step(engine, [job for job in jobs if (job.settlements or job.want) and not job.error])
+    _step(engine, [job for job in jobs if (job.orders or job.want) and not job.error])
 
 
 def _record(engine: Engine, recordings: dict[Job, Recording]) -> None:
@@ -117,20 +125,18 @@ def _step(engine: Engine, jobs: Sequence[Job]) -> None:
     if not jobs:
         return
     try:
-        settlements = [settlement for job in jobs for settlement in job.settlements]
-        outcome = engine.step(settlements, [job.want for job in jobs if job.want])
+        orders = [order for job in jobs for step in job.orders.values() for order in step.values() if order]
+        claimed = iter(exchanging.exchange(engine.queue, orders, [job.want for job in jobs if job.want]))
     except UnknownFilter:
         raise
     except UrlseenError as error:
         for job in jobs:
             job.error = error
         return
-    settled, claimed = iter(outcome.settled), iter(outcome.claimed)
     for job in jobs:
-        for settlement in job.settlements:
-            if settlement.action == "done":
-                job.answer.done = Done(*claims.tally(settlement, next(settled)))
-            else:
-                job.answer.release = Released(*claims.tally(settlement, next(settled)))
+        if "done" in job.orders:
+            job.answer.done = Done(*claims.tally(job.orders["done"]))
+        if "release" in job.orders:
+            job.answer.release = Released(*claims.tally(job.orders["release"]))
         if job.want:
-            job.answer.claim = claims.answer(next(claimed), outcome, payloads.as_raw)
+            job.answer.claim = next(claimed)

@@ -6,13 +6,14 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from urlseen.api.messages import Claims, ToClaim
+from urlseen.api.messages import Claims
 from urlseen.api.waiting import POLL_SECONDS, ends_wait, pause_after
+from urlseen.frontier.entries import Want
 
 
 @dataclass(eq=False)
 class _Waiter:
-    request: ToClaim
+    want: Want
     deadline: float
     has_left: Callable[[], bool]
     last: Claims
@@ -20,20 +21,18 @@ class _Waiter:
 
 
 class Waiters:
-    def __init__(self, look: Callable[[ToClaim], Awaitable[Claims]]) -> None:
+    def __init__(self, look: Callable[[Want], Awaitable[Claims]]) -> None:
         self._look = look
         self._waiting: list[_Waiter] = []
         self._woken = asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
         self._is_stopping = False
 
-    async def wait(
-        self, request: ToClaim, first: Claims, deadline: float, has_left: Callable[[], bool]
-    ) -> Claims:
+    async def wait(self, want: Want, first: Claims, deadline: float, has_left: Callable[[], bool]) -> Claims:
         """Wait after a first look that found nothing."""
-        waiter = _Waiter(request, deadline, has_left, first, asyncio.get_running_loop().create_future())
+        waiter = _Waiter(want, deadline, has_left, first, asyncio.get_running_loop().create_future())
         self._waiting.append(waiter)
-        if pause_after(first) < POLL_SECONDS or request.wait_seconds < POLL_SECONDS:
+        if pause_after(first) < POLL_SECONDS or deadline < time.monotonic() + POLL_SECONDS:
             self.wake()  # The watcher may be sleeping for longer.
         self._watcher = self._watcher or asyncio.create_task(self._watch(first))
         return await waiter.answer
@@ -78,7 +77,7 @@ class Waiters:
             if look.claims:
                 count *= 2
             else:  # What is ready is on hosts that this waiter skips.
-                line = [waiter for waiter in line if waiter.request.skip_hosts != some[-1].request.skip_hosts]
+                line = [waiter for waiter in line if waiter.want.skip_hosts != some[-1].want.skip_hosts]
         if look:
             nothing, now = Claims([], look.unfinished, look.next_due_seconds), time.monotonic()
             for waiter in present:
@@ -89,7 +88,7 @@ class Waiters:
         return look
 
     async def _look_for(self, waiter: _Waiter) -> Claims:
-        look = await self._look(waiter.request)
+        look = await self._look(waiter.want)
         if look.claims:
             waiter.last = look
             _end(waiter)

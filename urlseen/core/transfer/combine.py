@@ -20,4 +20,4 @@ def combine(operation: Callable[[Bloom, Bloom], Plan], first: Engine, second: En
     yield frames.counts_frame(plan.counts)
     # Both queues whole, for an intersection too: a spare entry costs a fetch, a missing one a page.
     for engine in (first, second):
-        yield from frames.queue_frames(engine.data)
+        yield from frames.of_queue(engine.data)

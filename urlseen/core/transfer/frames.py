@@ -1,22 +1,18 @@
 """A filter as a stream of frames, whatever store it comes from or goes to."""
 
-import secrets
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
 
-from urlseen.api.messages import Block
-from urlseen.frontier.entries import CLAIMED, PENDING, Entry, Place
-from urlseen.frontier.hosts import HostRecord
-from urlseen.frontier.version1 import OldEntry
+from urlseen.core.queue.steps import Queue
+from urlseen.core.transfer import queue_frames
 from urlseen.stores.base import INDEX_KINDS, FilterData, Store
-from urlseen.urls.rules.hosts import DEFAULTS
 from urlseen_bloom.bits import chunks
 from urlseen_bloom.manifest import Counts, Manifest, new_uid
 
 MANIFEST, BITS, COUNTS = b"M", b"B", b"C"
-HOSTS, BLOCKS, ENTRIES, OLD_ENTRIES = b"H", b"K", b"U", b"Q"
 INDEXES = dict(zip(INDEX_KINDS, (b"P", b"R"), strict=True))
 
 Progress = Callable[[int, int], object]
@@ -36,26 +32,8 @@ def counts_frame(counts: Counts) -> Frame:
     return Frame(COUNTS, msgspec.json.encode(counts))
 
 
-def queue_frames(data: FilterData) -> Iterator[Frame]:
-    """Yield hosts, blocks and entries, with claims given back, while workers go on.
-
-    A page's links are queued before it is done, and get higher numbers. So reading on until nothing
-    more comes yields, of each page, either the page or its links.
-    """
-    data.check_queue()
-    hosts, after = data.hosts.get([DEFAULTS]), None  # First, so that no host is placed twice.
-    while hosts:
-        yield Frame(HOSTS, msgspec.msgpack.encode(hosts))
-        hosts = data.hosts.scan(after)
-        after = hosts[-1].name if hosts else None
-    yield Frame(BLOCKS, msgspec.msgpack.encode(data.blocks.current().blocks))
-    place, ends = Place(), 0
-    while ends < 2:  # On a Cluster, the first end only shows that the logs have been read.
-        entries, is_last = data.entries.scan(place, one_host=False, payloads=True)
-        ends = ends + 1 if is_last else 0
-        if entries:
-            place = Place(number=entries[-1].number)
-            yield Frame(ENTRIES, msgspec.msgpack.encode(list(map(_given_back, entries))))
+def of_queue(data: FilterData) -> Iterator[Frame]:
+    return itertools.starmap(Frame, queue_frames.read(Queue(data)))
 
 
 def read(data: FilterData) -> Iterator[Frame]:
@@ -71,7 +49,7 @@ def read(data: FilterData) -> Iterator[Frame]:
             yield Frame(BITS, data.seen.bits.read_blocks(layer, first, count))
     _, later = data.seen.state()  # These also cover the keys that arrived meanwhile.
     yield counts_frame({id: later.get(id, count) for id, count in counts.items()})
-    yield from queue_frames(data)
+    yield from of_queue(data)
     for kind, letter in INDEXES.items():
         yield from (Frame(letter, chunk) for chunk in data.index(kind).export())
 
@@ -90,36 +68,14 @@ def write(frames: Iterable[Frame], store: Store, name: str, replace: bool) -> No
                 data.seen.bits.write_blocks(layer, first, bits)
                 first += len(bits) // manifest.shape.block_bytes
         counts.update(msgspec.json.decode(next(frames).data, type=dict[int, int]))
+        queue = queue_frames.Writer(Queue(data))
         for frame in frames:
-            _store(frame, data)
-
-
-def _store(frame: Frame, data: FilterData) -> None:
-    if frame.kind == HOSTS:
-        hosts = msgspec.msgpack.decode(frame.data, type=list[HostRecord])
-        if hosts := [host for host in hosts if host != HostRecord(host.name)]:
-            data.hosts.put(hosts)
-    elif frame.kind == BLOCKS:
-        if blocks := msgspec.msgpack.decode(frame.data, type=list[Block]):
-            data.blocks.change(blocks, [])
-    elif frame.kind in (ENTRIES, OLD_ENTRIES):
-        if frame.kind == ENTRIES:
-            entries = msgspec.msgpack.decode(frame.data, type=list[Entry])
-        else:
-            entries = [old.upgraded() for old in msgspec.msgpack.decode(frame.data, type=list[OldEntry])]
-        for entry in entries:
-            entry.ticket = secrets.token_hex(6)  # One URL may rightly be there twice.
-        data.entries.put(entries)
-    else:
-        [kind] = (kind for kind, letter in INDEXES.items() if letter == frame.kind)
-        data.index(kind).load(frame.data)
-
-
-def _given_back(entry: Entry) -> Entry:
-    if entry.is_claimed:
-        entry.state, entry.attempts, entry.due = entry.state - CLAIMED + PENDING, entry.attempts - 1, 0.0
-    entry.number, entry.token, entry.ticket = 0, "", ""
-    return entry
+            if frame.kind in queue_frames.KINDS:
+                queue.write(*frame)
+            else:
+                [kind] = (kind for kind, letter in INDEXES.items() if letter == frame.kind)
+                data.index(kind).load(frame.data)
+        queue.finish()
 
 
 def watched(frames: Iterable[Frame], progress: Progress) -> Iterator[Frame]:

@@ -12,14 +12,14 @@ from pathlib import Path
 
 import msgspec
 
-from urlseen.core.transfer import frames
+from urlseen.core.transfer import frames, queue_frames
 from urlseen.core.transfer.frames import Frame, Progress
 from urlseen.stores.base import FilterData
 from urlseen_bloom.errors import DataLost, FilterFull, UrlseenError
 from urlseen_bloom.files import atomic_file, remove_abandoned
 
 MAGIC = b"urlseen snapshot"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SUFFIX = ".snapshot"
 
 _START = struct.Struct("<16sI")
@@ -141,7 +141,7 @@ class _Tally:
         for frame in stream:
             if frame.kind == frames.COUNTS:
                 self.count = sum(msgspec.json.decode(frame.data).values())
-            elif frame.kind in (frames.ENTRIES, frames.OLD_ENTRIES):
+            elif frame.kind in queue_frames.WITH_ENTRIES:
                 self.queued += len(msgspec.msgpack.decode(frame.data, type=list[msgspec.Raw]))
             yield frame
 

@@ -4,83 +4,88 @@ import contextlib
 import time
 from contextlib import AbstractContextManager
 
-from urlseen.stores.base import FilterData, Store
-from urlseen.stores.redis import upgrade
-from urlseen.stores.redis.home import Home, made_if_missing
+from urlseen.stores.base import FilterData, OldQueue, Store
+from urlseen.stores.redis.inbox import ClusterInbox, RedisInbox, SingleInbox
 from urlseen.stores.redis.index import RedisIndex
-from urlseen.stores.redis.interfaces import (
-    ClusterEntries,
-    RedisBlocks,
-    RedisEntries,
-    RedisHosts,
-    RedisReceipts,
-)
-from urlseen.stores.redis.logs import Logs
+from urlseen.stores.redis.receipts import RedisReceipts
+from urlseen.stores.redis.records import MARKER, RedisRecords
+from urlseen.stores.redis.upgrade import OldKeys
 from urlseen_bloom.errors import Unavailable
 from urlseen_bloom.manifest import Manifest
 from urlseen_bloom.redis.bits import RedisBits
-from urlseen_bloom.redis.confirmation import confirmed
+from urlseen_bloom.redis.confirmation import Confirmation
 from urlseen_bloom.redis.layout import data_prefix
 from urlseen_bloom.redis.meta import FORMAT_VERSION, Meta
-from urlseen_bloom.redis.wire import Wire, command
+from urlseen_bloom.redis.wire import Wire, command, script
 
 # Keys of a creation or deletion that was cut short are swept once no copy could still be running.
 _ABANDONED_SECONDS = 24 * 3600
+_BEGIN_PARTITION = """
+if redis.call('EXISTS', KEYS[1], KEYS[2]) == 2 then return end
+redis.call('UNLINK', KEYS[1], KEYS[2])
+redis.call('HSET', KEYS[1], ARGV[1], '')
+redis.call('ZADD', KEYS[2], 0, ARGV[1])
+"""
 
 
 class RedisData(FilterData):
-    def __init__(self, wire: Wire, name: str, bits: RedisBits) -> None:
+    inbox: RedisInbox
+
+    def __init__(self, wire: Wire, confirmation: Confirmation, name: str, bits: RedisBits) -> None:
         super().__init__(bits)
-        self._wire, self._name, self._bits = wire, name, bits
-        self.fails_as_one = not wire.address.is_cluster
-        home = Home(wire, f"{bits.shard_prefixes[0]}queue")
-        self._logs = (
-            None if self.fails_as_one else Logs(home, [f"{prefix}log" for prefix in bits.shard_prefixes])
+        self._wire, self._confirmation, self._name, self._bits = wire, confirmation, name, bits
+        is_cluster, inbox_keys = wire.address.is_cluster, [f"{shard}inbox" for shard in bits.shard_prefixes]
+        self.fails_as_one = not is_cluster
+        self.enqueues_wait_long = bool(wire.address.wait_aof or wire.address.wait_replicas)
+        self.records = self._records = RedisRecords(
+            wire, bits.shard_prefixes, None if is_cluster else inbox_keys[0]
         )
-        self.entries = ClusterEntries(home, self._logs) if self._logs else RedisEntries(home)
-        self.hosts, self.blocks = RedisHosts(home), RedisBlocks(home)
-        self.receipts = RedisReceipts(wire, receipts_key := f"{bits.key_prefix}receipts")
-        self._keys = [home.key, receipts_key, *(self._logs.keys if self._logs else ())]
-        self._is_upgraded = False
+        self.inbox = (ClusterInbox if is_cluster else SingleInbox)(wire, inbox_keys, self._records)
+        self.receipts = self._receipts = RedisReceipts(wire, f"{bits.key_prefix}receipts")
+        self._old = OldKeys(wire, bits, self.inbox, self.receipts)
+        self._has_new_format = False
 
     def recording(self, enqueues: bool) -> AbstractContextManager[object]:
-        return confirmed(self._wire) if enqueues else contextlib.nullcontext()
-
-    def transaction(self, durable: bool) -> AbstractContextManager[object]:
-        return contextlib.nullcontext()
+        return self._confirmation.around() if enqueues else contextlib.nullcontext()
 
     def check_queue(self) -> None:
-        if not self._is_upgraded:
-            self._upgrade(whatever_is_lost=False)
-        if not all(self._wire.run(command("EXISTS", key) for key in self._keys)):
+        if not self._has_new_format:
+            self._raise_format(whatever_is_lost=False)
+        records = self._records
+        keys = (*records.values_keys, *records.marks_keys, *self.inbox.keys, self._receipts.key)
+        if not all(self._wire.run(command("EXISTS", key) for key in keys)):
             self._bits.check_health()  # It may have been deleted just now.
             raise self._wire.lost("part of the queue")
 
+    def old_queue(self) -> OldQueue | None:
+        return self._old if self._old.exists() else None
+
     def recover(self) -> None:
-        self._wire.run(made_if_missing(key) for key in self._keys)
-        self._upgrade(whatever_is_lost=True)
+        self._make_keys()
+        self._raise_format(whatever_is_lost=True)
+        self.inbox.accept_losses()
 
     def tidy(self) -> bool:
-        if self._logs:
-            self._logs.relay()
-            self._logs.drop_finished()
         return self.receipts.forget_expired()
 
-    def _upgrade(self, whatever_is_lost: bool) -> None:
+    def _raise_format(self, whatever_is_lost: bool) -> None:
+        """From then on a server of an earlier version stops, and the old keys wait to be moved over."""
         wire, bits = self._wire, self._bits
-        shards = upgrade.old_shards(wire, bits)
-        # The version is read after the shards, since another server may be moving them.
-        if (
-            bits.format_version < FORMAT_VERSION
-            and RedisBits.open(wire, self._name).format_version < FORMAT_VERSION
-        ):
-            if len(shards) < len(bits.shard_prefixes) and not whatever_is_lost:
-                raise wire.lost("part of the queue")
-            wire.run(made_if_missing(key) for key in self._keys)
-            bits.upgrade()
-        if shards:
-            upgrade.move(wire, bits, shards, self.entries, self.receipts)
-        self._is_upgraded = True
+        if bits.format_version < FORMAT_VERSION:
+            is_whole = all(wire.run(command("EXISTS", key) for key in self._old.keys_of(bits.format_version)))
+            # The version is read after the keys, since another server may be moving them.
+            if RedisBits.open(wire, self._name).format_version < FORMAT_VERSION:
+                if not (is_whole or whatever_is_lost):
+                    raise wire.lost("part of the queue")
+                self._make_keys()
+                bits.upgrade()
+        self._has_new_format = True
+
+    def _make_keys(self) -> None:
+        """A partition that has lost one of its two keys is begun afresh, since each speaks of the other."""
+        pairs = zip(self._records.values_keys, self._records.marks_keys, strict=True)
+        self._wire.run(script(_BEGIN_PARTITION, pair, MARKER) for pair in pairs)
+        self._wire.run([*self.inbox.made_if_missing(), command("ZADD", self._receipts.key, 0, MARKER)])
 
     def _open_index(self, kind: str) -> RedisIndex:
         return RedisIndex(self._wire, f"{self._bits.key_prefix}{kind}:")
@@ -89,6 +94,7 @@ class RedisData(FilterData):
 class RedisStore(Store):
     def __init__(self, url: str) -> None:
         self._wire = Wire(url)
+        self._confirmation = Confirmation(self._wire)
         self._prefix, self.shown = self._wire.address.prefix, self._wire.address.shown
         self._names_key, self._unnamed_key = f"{self._prefix}:filters", f"{self._prefix}:unnamed"
 
@@ -108,7 +114,7 @@ class RedisStore(Store):
         self._wire.client.close()
 
     def _open(self, name: str) -> FilterData:
-        return RedisData(self._wire, name, RedisBits.open(self._wire, name))
+        return RedisData(self._wire, self._confirmation, name, RedisBits.open(self._wire, name))
 
     def _stage(self, name: str, manifest: Manifest) -> FilterData:
         now = time.time()
@@ -117,7 +123,7 @@ class RedisStore(Store):
         ):
             self._purge(*member.decode().split())
         self._wire.call(command("ZADD", self._unnamed_key, now, f"{name} {manifest.uid}"))
-        data = RedisData(self._wire, name, RedisBits.stage(self._wire, name, manifest))
+        data = RedisData(self._wire, self._confirmation, name, RedisBits.stage(self._wire, name, manifest))
         data.recover()  # From now on, a missing key is a lost one.
         return data
 

@@ -1,0 +1,279 @@
+"""A queue's values and marks in SQLite.
+
+Rewriting a host's record in place would cost a page of the file. So a write puts its records into one row of a
+journal, and each process holds the journal's records in memory until they are moved into their table.
+"""
+
+import contextlib
+import itertools
+import operator
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct, msgpack
+
+from urlseen.api.messages import FilterFull
+from urlseen.frontier import keys, visits
+from urlseen.frontier.storage import Change, Counts, Purpose, Records, Span, Survey
+from urlseen.stores.sqlite.database import Database
+from urlseen_bloom.bloom import Bloom
+
+Result = TypeVar("Result")
+_Values = dict[bytes, bytes | None]
+
+_JOURNAL_BYTES = 16 * 1024 * 1024
+_CACHED_BYTES = 32 * 1024 * 1024
+_BYTES_FOR_A_KEY = 200
+_PAGES_A_VACUUM = 200
+_POLICY_KEY = keys.key(keys.RECORD, keys.POLICY)
+_PUT = "INSERT INTO records VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+
+
+class Tally(Struct, array_like=True):
+    serial: int = 0
+    """How many synced writes the queue has taken, to compare with what the bits know of."""
+    writes: int = 0
+    emptied_at: int = 0
+    """The write after which the journal was last emptied."""
+    journal_bytes: int = 0
+    stamp: int = 0
+    logged: int = 0
+    counts: tuple[int, ...] = tuple(Counts())
+
+
+class SqliteRecords(Records):
+    def __init__(self, database: Database, seen: Bloom) -> None:
+        self._database, self._seen, self._bits = database, seen, database.bits
+        self._tally = Tally()
+        self._journaled: _Values = {}
+        self._cached: _Values = {}
+        self._cached_bytes = 0
+        self._connection: sqlite3.Connection | None = None
+        """Set during a step, when nobody else can write."""
+
+    @contextlib.contextmanager
+    def stepping(self) -> Iterator[None]:
+        """An enqueue's bits are set inside the outermost block, whose end tells the bits of the queue's writes."""
+        self._database.open()
+        with self._bits.lock, self._database.in_use:
+            if self._connection:
+                yield
+                return
+            try:
+                self._connection = self._database.checked()
+                self._catch_up(self._connection)
+                if self._tally.serial != self._bits.queue_serial:
+                    self._finish_last_batch()
+                yield
+                if self._tally.serial > self._bits.queue_serial:
+                    self._bits.queue_serial = self._tally.serial
+            except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+                self.forget()
+                raise self._database.explain(error) from error
+            finally:
+                self._connection = None
+
+    def is_busy(self) -> bool:
+        """Whoever holds the lock may be stopped."""
+        if is_free := self._database.exists and self._bits.lock.acquire(blocking=False):
+            self._bits.lock.release()
+        return not is_free
+
+    def begin(self) -> tuple[float, int, bytes | None]:
+        [policy] = self.get([_POLICY_KEY])
+        return time.time(), self._tally.stamp, policy
+
+    def get(self, wanted: Sequence[bytes]) -> list[bytes | None]:
+        return self._read(lambda connection: self._get(connection, wanted)) if wanted else []
+
+    def marks(self, spans: Sequence[Span]) -> list[list[bytes]]:
+        return self.survey(spans).marks
+
+    def survey(self, spans: Sequence[Span] = ()) -> Survey:
+        def read(connection: sqlite3.Connection) -> Survey:
+            query = "SELECT mark FROM marks WHERE mark >= ? AND mark < ? ORDER BY mark LIMIT ?"
+            marks = [[mark for (mark,) in connection.execute(query, span[:3])] for span in spans]
+            return Survey(marks, Counts(*self._tally.counts), self._tally.stamp)
+
+        return self._read(read)
+
+    def write(self, changes: Sequence[Change], stamp: int, purpose: Purpose) -> set[str]:
+        """The lock keeps every version as it was read."""
+        if purpose == "fill":
+            self._database.keep_spare_room()
+        for tries_left in (2, 1, 0):
+            try:
+                self._write(changes, stamp, purpose, may_empty_journal=tries_left == 2)
+                break
+            except sqlite3.OperationalError as error:
+                if not tries_left or error.sqlite_errorcode & 0xFF not in _NO_ROOM or purpose == "fill":
+                    raise
+                if tries_left == 1:
+                    self._database.give_up_spare_room()
+                if not self._database.make_room():
+                    raise
+        return set()
+
+    def serial(self) -> int:
+        return self._read(lambda _: self._tally.serial)
+
+    def require_all_batches(self) -> None:
+        expected = self._bits.queue_serial  # Read first: it is raised after the commit.
+        if self.serial() < expected:
+            raise self._database.behind()
+
+    def free_some(self) -> bool:
+        """Give free pages back to the system, but for those that the journal will use. Say if more are left."""
+        with self.stepping(), self._database.writing() as connection:
+            free_pages, page_bytes = (
+                connection.execute(f"PRAGMA {x}").fetchone()[0] for x in ("freelist_count", "page_size")
+            )
+            is_busy = self._tally.counts[0] > 0
+            if is_roomy := bool(free_pages > _PAGES_A_VACUUM + is_busy * _JOURNAL_BYTES // page_bytes):
+                for _ in range(_PAGES_A_VACUUM):
+                    connection.execute("PRAGMA incremental_vacuum(1)").fetchall()
+        return is_roomy
+
+    def empty_journal(self) -> None:
+        if self._journaled:
+            with self.stepping():
+                self._write([], 0, "drain", must_empty_journal=True)
+
+    def forget(self) -> None:
+        """Drop what is held in memory, after a transaction that failed."""
+        self._tally, self._journaled, self._cached, self._cached_bytes = Tally(), {}, {}, 0
+
+    def _read(self, read: Callable[[sqlite3.Connection], Result]) -> Result:
+        """This needs no lock of the filter, so it goes on while another process is stopped with that."""
+        self._database.open()
+        with self._database.in_use:
+            if self._connection:
+                return read(self._connection)
+            try:
+                with (connection := self._database.checked()):
+                    connection.execute("BEGIN")
+                    self._catch_up(connection)
+                    return read(connection)
+            except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+                self.forget()
+                raise self._database.explain(error) from error
+
+    def _catch_up(self, connection: sqlite3.Connection) -> None:
+        tally = msgpack.decode(connection.execute("SELECT tally FROM tally").fetchone()[0], type=Tally)
+        if tally.writes != self._tally.writes:
+            if tally.emptied_at != self._tally.emptied_at or tally.writes < self._tally.writes:
+                self.forget()
+            query = "SELECT changed FROM journal WHERE write > ? ORDER BY write"
+            for (changed,) in connection.execute(query, (self._tally.writes,)):
+                self._journaled |= msgpack.decode(changed, type=_Values)
+        self._tally = tally
+
+    def _get(self, connection: sqlite3.Connection, wanted: Sequence[bytes]) -> list[bytes | None]:
+        journaled, cached = self._journaled, self._cached
+        read: _Values = {key: None for key in wanted if key not in journaled and key not in cached}
+        unread = iter(list(read))
+        while some := list(itertools.islice(unread, 512)):
+            # Few sizes of statement, so that each is prepared once.
+            some += some[-1:] * ((1 << (len(some) - 1).bit_length()) - len(some))
+            query = f"SELECT key, value FROM records WHERE key IN ({'?,' * (len(some) - 1)}?)"
+            read.update(connection.execute(query, list(map(bytearray, some))))
+        values = [
+            journaled[key] if key in journaled else read[key] if key in read else cached[key]
+            for key in wanted
+        ]
+        if read and self._connection:
+            self._cache({key: value for key, value in read.items() if key[:1] == keys.RECORD})
+        return values
+
+    def _cache(self, records: _Values) -> None:
+        self._cached_bytes += sum(map(len, filter(None, records.values()))) + _BYTES_FOR_A_KEY * len(records)
+        if self._cached_bytes > _CACHED_BYTES:
+            self._cached, self._cached_bytes = {}, 0
+        else:
+            self._cached |= records
+
+    def _write(
+        self,
+        changes: Sequence[Change],
+        stamp: int,
+        purpose: Purpose,
+        may_empty_journal: bool = True,
+        must_empty_journal: bool = False,
+    ) -> None:
+        records: _Values = {}
+        others: _Values = {}
+        for change in changes:
+            others |= change.values
+            if change.key in others:
+                records[change.key] = others.pop(change.key)
+        added = [mark for change in changes for mark in change.added]
+        tally = msgspec.structs.replace(
+            self._tally, writes=self._tally.writes + 1, stamp=max(self._tally.stamp, stamp)
+        )
+        counts = Counts.added([tally.counts, *(change.counts for change in changes)])
+        if logged := [visit for change in changes for visit in change.visits]:
+            tail, value, size = visits.row(logged)
+            tally.logged += len(logged)
+            others[name := visits.prefix_of(0) + visits.END.pack(tally.logged) + tail] = value
+            added.append(name)
+            counts = counts._replace(log_bytes=counts.log_bytes + size)
+        tally.counts, tally.serial = tuple(counts), tally.serial + (purpose != "drain")
+        changed = msgpack.encode(records)
+        tally.journal_bytes += len(changed) + _BYTES_FOR_A_KEY * len(records)
+        empties = must_empty_journal or (may_empty_journal and tally.journal_bytes > _JOURNAL_BYTES)
+        with self._database.writing(durable=purpose != "drain") as connection:
+            self._connection, run, run_many = connection, connection.execute, connection.executemany
+            if empties:
+                run("DELETE FROM journal")
+                others |= sorted((self._journaled | records).items(), key=operator.itemgetter(0))
+                tally.emptied_at, tally.journal_bytes = tally.writes, 0
+            elif records:
+                run("INSERT INTO journal VALUES (?, ?)", (tally.writes, changed))
+            # sqlite3 would look for an adapter for each bytes object.
+            if others:
+                run_many(
+                    "DELETE FROM records WHERE key = ?",
+                    [(bytearray(x),) for x in others if others[x] is None],
+                )
+                run_many(
+                    _PUT,
+                    [(bytearray(x), bytearray(value)) for x, value in others.items() if value is not None],
+                )
+            run_many(
+                "DELETE FROM marks WHERE mark = ?",
+                [(bytearray(x),) for each in changes for x in each.removed],
+            )
+            run_many("INSERT OR IGNORE INTO marks VALUES (?)", [(bytearray(mark),) for mark in added])
+            if purpose != "drain":
+                self._note_batch(
+                    connection, b"".join([ticket for change in changes for ticket in change.tickets])
+                )
+            run("UPDATE tally SET tally = ?", (msgpack.encode(tally),))
+        self._tally = tally
+        self._journaled |= records
+        if empties:
+            self._cache(self._journaled)
+            self._journaled = {}
+
+    def _note_batch(self, connection: sqlite3.Connection, digests: bytes) -> None:
+        """Here an arrival's ticket is its digest. They add up until the bits have heard of them."""
+        if self._tally.serial > self._bits.queue_serial:
+            digests = connection.execute("SELECT digests FROM last_batch").fetchone()[0] + digests
+        connection.execute("UPDATE last_batch SET digests = ?", (digests,))
+
+    def _finish_last_batch(self) -> None:
+        """Set the bits of entries whose writer died after its commit, or their URLs would be queued twice."""
+        assert self._connection
+        if self._tally.serial < self._bits.queue_serial:
+            raise self._database.behind()
+        if digests := self._connection.execute("SELECT digests FROM last_batch").fetchone()[0]:
+            with contextlib.suppress(FilterFull):
+                self.write([], 0, "instruct")  # It may have died before its sync, and this one covers it.
+                self._seen.add(digests)
+        else:
+            self.write([], 0, "instruct")
+        self._bits.queue_serial = self._tally.serial
