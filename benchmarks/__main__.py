@@ -7,7 +7,8 @@ from benchmarks import chart
 
 # GROUP.PART, and the module and function that measure it.
 PARTS = {
-    "crawl": "crawl.main",
+    "crawl.cost": "crawl.main",
+    "crawl.cluster": "crawl.on_a_cluster",
     "in-process": "in_process.main",
     "known-keys": "known_keys.main",
     "http.calls": "http_speed.calls.main",

@@ -144,7 +144,10 @@ def unblock(engine: Engine, query: Block) -> Lifted:
 
 @_route("GET", "/log")
 def read_log(engine: Engine, query: ToReadLog) -> LogPage:
-    """List the ends of visits, oldest first. Pass `next` as `after` to go on, also once there are no `more`."""
+    """List the ends of visits, oldest first.
+
+    Pass `next` as `after` to go on, also once there are no `more`.
+    """
     return visit_log.page(engine.queue, query)
 
 

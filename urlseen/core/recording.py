@@ -96,7 +96,10 @@ class Group:
         self._told = dict(zip((x for x in self._recordings if x.receipt), earlier, strict=True))
 
     def arrivals(self, new: bytes, is_forgetful: bool) -> dict[int, Arrival]:
-        """Return those of the new URLs, by their places. A filter that forgets may still have a new one queued."""
+        """Return those of the new URLs, by their places.
+
+        A filter that forgets may still have a new one queued.
+        """
         arrivals: dict[int, Arrival] = {}
         for recording, part in self._parts.items():
             arrivals |= recording.arrivals_at(new[part], part.start)

@@ -9,7 +9,8 @@ from urlseen.frontier.open_host import OpenHost
 from urlseen.frontier.piles import RANK, SMALLEST_CHUNK
 from urlseen.frontier.storage import VERSION_BYTES, Records, Span
 
-# Where chunks overlap, each that is opened may yield one entry. Merging many at once makes the next ones cheap.
+# Where chunks overlap, each that is opened may yield one entry. Merging many at once makes the next ones
+# cheap.
 _MERGED_AT_ONCE, _MERGED_IN_A_STEP = 16, 256
 
 
@@ -20,7 +21,10 @@ class Need(NamedTuple):
 
 
 class Whereabouts(NamedTuple):
-    """The chunks in which a search found some entries. They can since have moved only to hand or to later ones."""
+    """The chunks in which a search found some entries.
+
+    They can since have moved only to hand or to later ones.
+    """
 
     serials: set[int]
     last_chunk: int
@@ -59,7 +63,10 @@ def open_found(records: Records, found: Sequence[tuple[OpenHost, Whereabouts]]) 
 
 
 def read_parts(records: Records, parts: Sequence[tuple[OpenHost, bytes]]) -> list[bytes | None]:
-    """Read values that the hosts' records speak of. One is missing only if its host's write will be refused."""
+    """Read values that the hosts' records speak of.
+
+    One is missing only if its host's write will be refused.
+    """
     if not parts:
         return []
     values = records.get([key for _, key in parts])

@@ -96,5 +96,8 @@ class Host2(Struct, array_like=True, gc=False):
 
 
 def resting(claims: int) -> list[float]:
-    """Return the rests of claims that are given back while they may be under way. The delay cuts them short."""
+    """Return the rests of claims that are given back while they may be under way.
+
+    The delay cuts them short.
+    """
     return [_ENDLESS] * claims

@@ -63,7 +63,10 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """Its URL was forced during its claim. The schedule has passed to the entry that was made then."""
 
     def unclaimed(self, payload: str) -> "Entry":
-        """Return a copy for another record, with its whole payload. A claim is given back, with its attempt."""
+        """Return a copy for another record, with its whole payload.
+
+        A claim is given back, with its attempt.
+        """
         copy = replace(self, payload=payload, size_apart=0, number=0, token="", errors_before=0)
         if self.state is CLAIMED:
             copy.state, copy.attempts, copy.due = PENDING, self.attempts - 1, 0.0

@@ -168,7 +168,10 @@ class OpenHost(Change):
         return 0.0 if self.rules is NO_RULES and not record.trouble else record.free_at(self.rules)
 
     def next_to_claim(self, pile: int) -> tuple[int, bytes]:
-        """Return the best item of a pile. A host in trouble offers a URL that is less likely to be at fault."""
+        """Return the best item of a pile.
+
+        A host in trouble offers a URL that is less likely to be at fault.
+        """
         record = self.record
         if not (trouble := record.trouble):
             return pile, record.piles[pile].items[0]

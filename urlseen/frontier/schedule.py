@@ -8,7 +8,7 @@ from urlseen.frontier.hosts import Rules
 # The adaptive interval settles where about two visits in three find a change.
 _FACTORS = {True: 0.8, False: 1.5}
 # A job that starts once an interval does not start at the very same second, and must find its pages due.
-_LEAD_SHARE, _LONGEST_LEAD_SECONDS = 0.05, 600
+_LEAD_SHARE, _LONGEST_LEAD_SECONDS = 0.05, 60
 _MOST_DOUBLINGS = 30
 _MISSED = re.compile(r"(?!304)[345]\d\d\b")
 

@@ -105,4 +105,6 @@ def _role(kind: Any) -> _Role:
 
 @functools.cache
 def _lexer(language: str) -> Any:
-    return lexers.find_lexer_class(language)()
+    lexer = lexers.find_lexer_class(language)
+    assert lexer
+    return lexer()

@@ -40,7 +40,10 @@ class OldQueue(ABC):
 
     @abstractmethod
     def move_some(self, take: Callable[[Saved], None]) -> bool:
-        """Pass a slice on, to `take` or to the inbox, and say whether more is left. No entry is moved twice."""
+        """Pass a slice on, to `take` or to the inbox, and say whether more is left.
+
+        No entry is moved twice.
+        """
 
 
 class FilterData(ABC):

@@ -32,8 +32,8 @@ class Confirmation:
     def around(self) -> Iterator[None]:
         """End only once what the block wrote or read is as safe as the address asks, or raise `Unavailable`.
 
-        What it read counts too: "seen" may rest on another caller's write, which is not yet safe. So this waits
-        for all that each primary holds. It connects before the block, so that a node which takes over
+        What it read counts too: "seen" may rest on another caller's write, which is not yet safe. So this
+        waits for all that each primary holds. It connects before the block, so that a node which takes over
         meanwhile cannot vouch for writes that it never got.
         """
         wire, address = self._wire, self._address

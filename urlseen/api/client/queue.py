@@ -147,7 +147,10 @@ class Queue(Routes[Driver]):
         urls: Iterable[str] | None = None,
         priority: int | None = None,
     ) -> Plan[int]:
-        """Make failed URLs, or those in `state` or in `urls`, pending with fresh attempts. Return how many."""
+        """Make failed URLs, or those in `state` or in `urls`, pending with fresh attempts.
+
+        Return how many.
+        """
         fields = _selection(state, host, prefix, pattern, urls) | {"priority": priority}
         return (yield from self._service.post("/queue/retry", fields, Retried)).retried
 

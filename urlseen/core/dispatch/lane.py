@@ -40,7 +40,8 @@ class Lane:
 
     def _end_turn(self) -> None:
         gathered, self._gathered = self._gathered, []
-        # Beside an enqueue of the same URL, a plain record that went first would leave it seen and not pending.
+        # Beside an enqueue of the same URL, a plain record that went first would leave it seen and not
+        # pending.
         if not (all(job.only_records for job, _ in gathered) and self._apply_at_once(gathered)):
             self._for_thread += gathered
             self._runner = self._runner or self._loop.create_task(self._apply_in_thread())

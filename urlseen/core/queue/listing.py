@@ -60,7 +60,10 @@ class Listing:
         return self._page(found, None)
 
     def find(self, wanted: Sequence[bytes], urls: Sequence[str] | None) -> list[QueuedUrl | None]:
-        """Return for each key the entry that is nearest to being fetched. Without `urls`, search every host."""
+        """Return for each key the entry that is nearest to being fetched.
+
+        Without `urls`, search every host.
+        """
         if urls is None:
             names: Iterable[str] = walking.names(self._records) if wanted else ()
         else:

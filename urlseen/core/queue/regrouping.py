@@ -1,7 +1,7 @@
 """Moving entries to another host's record, once a group has been made or dissolved.
 
-This is the one change that concerns two hosts. The entries are written to their new host first, with a note of
-their numbers, so that a move which is cut short loses none, and takes none twice when it is repeated.
+This is the one change that concerns two hosts. The entries are written to their new host first, with a note
+of their numbers, so that a move which is cut short loses none, and takes none twice when it is repeated.
 """
 
 import functools

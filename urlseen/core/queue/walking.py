@@ -59,7 +59,10 @@ def parts_after(
     start: bytes = b"",
     needles: Collection[bytes] = (),
 ) -> Iterator[Part]:
-    """Yield a host's parts in order, from the chunk with the mark `start` on. Entries that move may be missed."""
+    """Yield a host's parts in order, from the chunk with the mark `start` on.
+
+    Entries that move may be missed.
+    """
     if not start:
         yield _at_hand(name, record)
     for pile in wanted:

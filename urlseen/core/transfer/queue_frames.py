@@ -30,7 +30,8 @@ def read(queue: Queue) -> Iterator[tuple[bytes, bytes]]:
     """Yield the queue, with claims given back, while workers go on.
 
     A page may be finished before its host is read, after its links came to hosts that were read already. So
-    all that arrives meanwhile is copied to a tape, which is read last. Of each page, this yields it or its links.
+    all that arrives meanwhile is copied to a tape, which is read last. Of each page, this yields it or its
+    links.
     """
     queue.data.check_queue()
     admitting.take_leftovers(queue)

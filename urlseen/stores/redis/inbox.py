@@ -99,7 +99,8 @@ while size < 2^16 and after ~= last[1] do
 end
 return found
 """
-# Returns the tickets that a partition lacks. If there are none it moves its cursors, unless another server has.
+# Returns the tickets that a partition lacks. If there are none it moves its cursors, unless another server
+# has.
 _ADVANCE = """
 local missing = {}
 for n = 3, #ARGV do
@@ -126,8 +127,9 @@ _FIRST_ID = (0, 1)
 class ClusterInbox(RedisInbox):
     """A stream for each shard. A Cluster's nodes fail one by one, so rows stay for minutes after they are taken.
 
-    Each partition has a cursor for each stream, up to which it has taken all its rows, and a mark for each ticket
-    that it has taken lately. A failover that takes entries from a partition takes those back with them.
+    Each partition has a cursor for each stream, up to which it has taken all its rows, and a mark for each
+    ticket that it has taken lately. A failover that takes entries from a partition takes those back with
+    them.
     """
 
     source = """

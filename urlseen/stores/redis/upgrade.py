@@ -1,4 +1,7 @@
-"""Moving a queue of version 1 or 2 over. One script takes entries out of their old key and puts them in the inbox."""
+"""Moving a queue of version 1 or 2 over.
+
+One script takes entries out of their old key and puts them in the inbox.
+"""
 
 import secrets
 import struct

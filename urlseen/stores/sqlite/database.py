@@ -90,7 +90,10 @@ class Database:
                 ) from error
 
     def make_room(self) -> bool:
-        """Give up the spare room, and start the write-ahead log from its beginning. Say whether that worked."""
+        """Give up the spare room, and start the write-ahead log from its beginning.
+
+        Say whether that worked.
+        """
         if not (self._spare and self._connection) or self._connection.in_transaction:
             return False
         for _ in range(2):

@@ -1,7 +1,7 @@
 """A queue's values and marks in SQLite.
 
-Rewriting a host's record in place would cost a page of the file. So a write puts its records into one row of a
-journal, and each process holds the journal's records in memory until they are moved into their table.
+Rewriting a host's record in place would cost a page of the file. So a write puts its records into one row of
+a journal, and each process holds the journal's records in memory until they are moved into their table.
 """
 
 import contextlib
@@ -127,7 +127,10 @@ class SqliteRecords(Records):
             raise self._database.behind()
 
     def free_some(self) -> bool:
-        """Give free pages back to the system, but for those that the journal will use. Say if more are left."""
+        """Give free pages back to the system, but for those that the journal will use.
+
+        Say if more are left.
+        """
         with self.stepping(), self._database.writing() as connection:
             free_pages, page_bytes = (
                 connection.execute(f"PRAGMA {x}").fetchone()[0] for x in ("freelist_count", "page_size")

@@ -31,7 +31,10 @@ _ENTRIES_A_STEP = 10 * SLICE
 
 
 def set_aside(connection: sqlite3.Connection, version: int) -> int:
-    """Rename the old tables, so that a process of that release fails instead of writing. Return its serial."""
+    """Rename the old tables, so that a process of that release fails instead of writing.
+
+    Return its serial.
+    """
     if version == 1:
         serial = connection.execute("SELECT serial FROM progress").fetchone()[0]
     else:
