@@ -1,7 +1,7 @@
 """The calls that a test can make. `run` makes one, and `judge` holds its answer to the model."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 import msgspec
@@ -10,7 +10,7 @@ from pytest import approx
 from tests.model.model import RECEIPT_SECONDS, STATES, Entry
 from urlseen.api.messages import Claims, ToClaim, ToExchange, ToFinish, ToRecord
 from urlseen.core.dispatch.dispatcher import Caller
-from urlseen.frontier import claims, payloads
+from urlseen.core.dispatch.jobs import Job, apply
 from urlseen.stores.receipts import Receipt
 
 
@@ -95,10 +95,8 @@ class Record(Call):
             model.forced.note(forcing, model.now + RECEIPT_SECONDS if is_first else 0, math.inf)
 
     def _may_be_queued(self, model, link):
-        """Say whether an earlier entry may stand for this one, after a crash or in a retry."""
-        if link.force:
-            return model.forced.perhaps((self.request, link.url), model.now)
-        return not model.urls.is_forgetful and any(x.url == link.url for x in model.entries + model.spares)
+        """Say whether an earlier try may have forced it."""
+        return link.force and model.forced.perhaps((self.request, link.url), model.now)
 
     def cut_short(self, model, seen_after):
         """Take note of a call that gave no answer. Whatever it made seen has its receipt and its entry."""
@@ -211,11 +209,10 @@ class Claim(Call):
     done: list = field(default_factory=list)
 
     def run(self, worker):
-        want = claims.wanting(ToClaim(self.limit, self.lease_seconds, 0, self.max_per_host, self.skip_hosts))
-        settlements = [claims.finishing(ToFinish(self.done))] if self.done else []
-        outcome = worker.engine.step(settlements, [want])
-        lost = claims.tally(settlements[0], outcome.settled[0])[1] if self.done else []
-        return lost, claims.answer(outcome.claimed[0], outcome, payloads.as_value)
+        apply([job := Job(self.as_exchange()[1])], worker.engine)
+        if job.error:
+            raise job.error
+        return self.from_exchange(job.answer)
 
     def as_exchange(self):
         claim = ToClaim(self.limit, self.lease_seconds, 0, self.max_per_host, self.skip_hosts)
@@ -227,7 +224,7 @@ class Claim(Call):
 
     def parts(self, answer):
         alone = Claim(self.limit, self.lease_seconds, self.max_per_host, self.skip_hosts)
-        return [(Done(self.done), answer[0])] * bool(self.done) + [(alone, ([], answer[1]))]
+        return Done(self.done).parts(answer[0]) + [(alone, ([], answer[1]))]
 
     def judge(self, model, answer, doubts):
         lost, look = answer
@@ -255,23 +252,38 @@ class Claim(Call):
                 return
 
 
+class Settling(Call):
+    def parts(self, lost):
+        """Each host's claims are settled in a write of their own."""
+        places = {}
+        for place, id in enumerate(self.ids):
+            places.setdefault(id.split(".", 2)[-1], []).append(place)
+        parts = [replace(self, ids=[self.ids[n] for n in some]) for some in places.values()]
+        for part, some in zip(parts, places.values(), strict=True):
+            if getattr(self, "payloads", None):
+                part.payloads = [self.payloads[n] for n in some]
+        return [(part, [id for id in lost if id in part.ids]) for part in parts]
+
+
 @dataclass
-class Done(Call):
+class Done(Settling):
     ids: list
     again_seconds: float | None = None
     changed: bool | None = None
     payloads: list | None = None
+    outcome: str | None = None
+    attempted: bool = True
 
     def run(self, worker):
         return worker.queue.done(**vars(self))
 
     def judge(self, model, lost, doubts):
         for entry, payload in _held(self, model, lost, doubts):
-            model.done(entry, self.again_seconds, self.changed, payload)
+            model.done(entry, self.again_seconds, self.changed, payload, self.outcome, self.attempted)
 
 
 @dataclass
-class Release(Call):
+class Release(Settling):
     ids: list
     delay_seconds: float = 0
     error: str | None = None
@@ -279,14 +291,37 @@ class Release(Call):
     fail: bool = False
     host_delay_seconds: float = 0
     payloads: list | None = None
+    host_error: bool = False
+    again_seconds: float | None = None
 
     def run(self, worker):
         return worker.queue.release(**vars(self))
 
     def judge(self, model, lost, doubts):
-        how = (self.delay_seconds, self.error, self.attempted, self.fail, self.host_delay_seconds)
         for entry, payload in _held(self, model, lost, doubts):
-            model.release(entry, *how, payload)
+            model.release(entry, self, payload)
+
+
+@dataclass
+class Force(Call):
+    """Force a URL with the payload of an entry that is not claimed, which moves that entry."""
+
+    url: str
+    host: str
+    payload: int
+    priority: int = 0
+    delay_seconds: float = 0
+
+    def run(self, worker):
+        fields = {"priority": self.priority, "delay_seconds": self.delay_seconds, "hosts": self.host}
+        return worker.filter.enqueue([self.url], payloads=[self.payload], force=True, **fields)
+
+    def judge(self, model, answer, doubts):
+        model.catch_up()
+        if answer != [None]:
+            model.urls.record(self.url, answer[0], model.now)
+            [entry] = (x for x in model.entries if x.payload == self.payload)
+            model.force(entry, self.priority, self.delay_seconds)
 
 
 def _held(call, model, lost, doubts):
@@ -296,7 +331,7 @@ def _held(call, model, lost, doubts):
 
 
 @dataclass
-class Extend(Call):
+class Extend(Settling):
     ids: list
     lease_seconds: float = 60
 
@@ -312,35 +347,41 @@ class Extend(Call):
 
 
 @dataclass
-class Retry(Call):
+class Selecting(Call):
     state: str | None = None
     host: str | None = None
     prefix: str | None = None
+    pattern: str | None = None
+
+
+@dataclass
+class Retry(Selecting):
+    priority: int | None = None
 
     def run(self, worker):
         return worker.queue.retry(**vars(self))
 
     def judge(self, model, count, doubts):
-        selected = model.selected(self.state or "failed", self.host, self.prefix)
+        selected = model.selected(self.state or "failed", self.host, self.prefix, self.pattern)
         assert doubts.repeated or count == len(selected)
         for entry in selected:
-            model.retry(entry)
+            model.retry(entry, self.priority)
 
 
 @dataclass
-class Drop(Retry):
+class Drop(Selecting):
     block: bool = False
 
     def run(self, worker):
         return worker.queue.drop(**vars(self))
 
     def judge(self, model, count, doubts):
-        selected = model.selected(self.state, self.host, self.prefix)
+        selected = model.selected(self.state, self.host, self.prefix, self.pattern)
         assert doubts.repeated or count == len(selected)
         for entry in selected:
             model.drop(entry)
         if self.block:
-            model.blocks.add((self.host, self.prefix))
+            model.blocks.add((self.host, self.prefix, self.pattern))
 
 
 @dataclass
@@ -382,7 +423,7 @@ def judge_host(model, shown):
         assert getattr(shown, which) == model.setting(name, which), (name, which)
     for state in STATES:
         assert getattr(shown, state) == counts[state], (name, state)
-    assert shown.done == host.done
+    assert (shown.done, shown.state) == (host.done, model.host_state(name))
     assert shown.last_error == host.last_error
     assert set(shown.own) == set(host.own) | ({"paused"} if host.paused_until > model.now else set())
     left = max(model.paused_until(name) - model.now, 0)

@@ -32,7 +32,7 @@ class Doubts(NamedTuple):
 
     shards_fail_apart: bool = False
     lagging: bool = False
-    """On a Cluster, entries of a call that was cut short wait in their shards until somebody looks."""
+    """On Redis, entries of a call that was cut short wait in the inbox until somebody looks."""
     raced: bool = False
     grew: bool = False
     repeated: bool = False
@@ -56,7 +56,7 @@ class At:
         return not (point in (HALFWAY, REPLYING) or point == (last or "").replace("before ", "after "))
 
     def is_past(self, point):
-        self.follows_a_step |= not self.reached and point in (REPLYING, "after entries.exchange")
+        self.follows_a_step |= not self.reached and point in (REPLYING, "after records.write")
         if self._left is None and self.name in (None, point):
             self._left = self.later + 1
         if self._left is not None and not (self.once_a_trip and self._is_idle(point)):
@@ -264,7 +264,13 @@ class Crawl(contextlib.ExitStack):
         assert listed.keys() >= {x.host for x in model.entries}
         for name in sorted({"*", *listed, *model.hosts}):
             judge_host(model, listed.get(name) or worker.hosts.get(name))
-        assert {(x.host, x.prefix) for x in worker.queue.blocks()} == model.blocks
+        assert {(x.host, x.prefix, x.pattern) for x in worker.queue.blocks()} == model.blocks
+        for state in {host.state for host in listed.values()}:
+            assert [x.host for x in worker.hosts.list(state=state)] == [
+                x for x in listed if listed[x].state == state
+            ]
+        visits = worker.filter.log(limit=1000).visits
+        assert sorted((x.url, x.host, x.outcome, x.attempts, x.visit) for x in visits) == sorted(model.log)
         for url, found in zip(sorted(self.urls), worker.queue.find(sorted(self.urls)), strict=True):
             assert (found and found.payload) in ([x.payload for x in model.entries if x.url == url] or [None])
 
@@ -274,6 +280,7 @@ class Crawl(contextlib.ExitStack):
             self.call(SetHost(name))
         self.wait(max(self.model.deadlines(), default=self.model.now) - self.model.now + 1)
         self.call(Retry())
+        self.call(Retry("scheduled"))
         done = []
         while (look := self.call(Claim(done=done))[1]).unfinished:
             done = [claim.id for claim in look.claims]
@@ -314,7 +321,7 @@ class Crawl(contextlib.ExitStack):
             self._catch_up(always=True)
 
     def _lag(self):
-        self._doubts = self._doubts._replace(lagging=self._doubts.shards_fail_apart)
+        self._doubts = self._doubts._replace(lagging=bool(self.workers[1].engine.data.inbox))
 
     def _layers(self):
         return self.workers[1].engine.seen.state()[0].next_layer_id

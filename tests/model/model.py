@@ -4,6 +4,7 @@ Where the docs leave a store a choice, such as which host is served next, a meth
 asserts that it is allowed, and follows it.
 """
 
+import fnmatch
 import math
 import pickle
 from collections import Counter
@@ -14,8 +15,21 @@ RECEIPT_SECONDS = 15 * 60
 LATEST_EXPIRY = 1.25
 SHRINK, STRETCH = 0.8, 1.5
 USUAL = {"delay_seconds": 0, "budget": None, "paused": False, "revisit_seconds": (3600, 30 * 86400)}
+MORE_CAREFUL = {
+    "delay_seconds": max,
+    "max_claims": min,
+    "budget": min,
+    "paused": max,
+    "revisit_seconds": lambda one, other: tuple(map(max, one, other)),
+}
+ERRORS_UNTIL_DOWN, LONGEST_BACKOFF = 10, 3600
+LEAD_SHARE, LONGEST_LEAD = 0.05, 60
 # A host may be last in one round and first in the next.
 MOST_TURNS_AHEAD = 2
+
+
+def matches(url, prefix, pattern):
+    return url.startswith(prefix or "") and fnmatch.fnmatchcase(url, pattern or "*")
 
 
 class Facts:
@@ -78,7 +92,7 @@ class SeenSet:
             self.told_new.note((request, url), perhaps_until=now + RECEIPT_SECONDS)
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
     url: str
     host: str
@@ -95,6 +109,9 @@ class Entry:
     error: str | None = None
     claim: str | None = None
     """It outlasts its lease: a late worker may settle what nobody has claimed since."""
+    was_tried: bool = False
+    misses: int = 0
+    errors_before: int = 0
 
 
 @dataclass
@@ -104,7 +121,12 @@ class Host:
     paused_until: float = 0
     rests: list = field(default_factory=list)
     done: int = 0
-    first_visits: int = 0
+    tried: int = 0
+    errors: list = field(default_factory=list)
+    """The entries whose claims met the errors of the present run."""
+    erred_at: float = 0
+    errors_ever: int = 0
+    suspect_has_ended: bool = False
     last_error: str | None = None
     passed_by: Counter = field(default_factory=Counter)
     """How often each other host was served while this one could have been."""
@@ -115,6 +137,7 @@ class Model:
         self.now, self.max_attempts = now, max_attempts
         self.urls = SeenSet(expire_after, removable)
         self.entries, self.hosts, self.blocks = [], {}, set()
+        self.log = []
         self.spares = []
         """Entries that a crash or a race may have left. The next listing decides."""
         self.half_recorded = set()
@@ -138,12 +161,38 @@ class Model:
 
     def setting(self, name, which):
         host, defaults = self.host(name), self.host("*")
-        value = (USUAL | defaults.suggested | defaults.own | host.suggested | host.own).get(which)
-        if which == "delay_seconds" and which not in host.own:
-            return max(value, defaults.own.get(which, 0))
+        operators, suggested = defaults.own | host.own, defaults.suggested | host.suggested
+        if operators.get("delay_seconds"):
+            operators.setdefault("max_claims", 1)
+        if which in suggested and which in operators and which not in host.own:
+            return MORE_CAREFUL[which](suggested[which], operators[which])
+        value = (USUAL | suggested | operators).get(which)
         if which == "max_claims" and value is None and self.setting(name, "delay_seconds"):
             return 1
         return value
+
+    def errors_to_blame(self, name):
+        """Those of a single URL count as one while there is another to try."""
+        host, has_budget = self.host(name), self.budget_left(name) > 0
+        if host.errors and all(x is host.errors[0] for x in host.errors):
+            now = [x for x in self.entries if x.host == name and x.state == "pending" and x.due <= self.now]
+            to_try = sum(x.was_tried or has_budget for x in now) + len(self.claimed(name))
+            if to_try > (not host.suspect_has_ended):
+                return 1
+        return len(host.errors)
+
+    def backs_off_until(self, name):
+        errors = self.errors_to_blame(name)
+        return errors and self.host(name).erred_at + min(2 ** (errors - 1), LONGEST_BACKOFF)
+
+    def host_state(self, name):
+        if self.paused_until(name) > self.now:
+            return "paused"
+        if errors := self.errors_to_blame(name):
+            return "down" if errors >= ERRORS_UNTIL_DOWN else "backing_off"
+        if self.budget_left(name) <= 0:
+            return "over_budget"
+        return "ready" if self.free_slots(name, self.now) else "resting"
 
     def paused_until(self, name):
         if self.setting(name, "paused"):
@@ -156,26 +205,29 @@ class Model:
     def budget_left(self, name):
         if (budget := self.setting(name, "budget")) is None:
             return math.inf
-        return budget - self.host(name).first_visits - sum(x.visit == 1 for x in self.claimed(name))
+        return budget - self.host(name).tried
 
     def free_slots(self, name, at):
-        if self.paused_until(name) > at:
+        if max(self.paused_until(name), self.backs_off_until(name)) > at:
             return 0
-        unclaimed = (self.setting(name, "max_claims") or math.inf) - len(self.claimed(name))
+        slots = 1 if self.host(name).errors else self.setting(name, "max_claims") or math.inf
+        unclaimed = slots - len(self.claimed(name))
         return max(unclaimed - sum(end > at for end in self.host(name).rests), 0)
 
     def next_slot(self, name):
         """Return when the host has a free slot, if no claim of it ends."""
-        times = [self.now, self.paused_until(name), *self.host(name).rests]
+        times = [self.now, self.paused_until(name), self.backs_off_until(name), *self.host(name).rests]
         return min(
             (at for at in times if self.now <= at < math.inf and self.free_slots(name, at)), default=None
         )
 
     def state_of(self, entry):
-        is_over_budget = entry.visit == 1 and self.budget_left(entry.host) <= 0
-        if entry.state == "pending" and (is_over_budget or self.setting(entry.host, "paused")):
-            return "held"
-        return entry.state
+        is_down = self.errors_to_blame(entry.host) >= ERRORS_UNTIL_DOWN
+        is_stopped = is_down or self.is_over_budget(entry) or self.setting(entry.host, "paused")
+        return "held" if entry.state == "pending" and is_stopped else entry.state
+
+    def is_over_budget(self, entry):
+        return not entry.was_tried and self.budget_left(entry.host) <= 0
 
     def counts(self, name=None):
         return Counter(self.state_of(x) for x in self.entries if name in (None, x.host))
@@ -192,13 +244,14 @@ class Model:
             x
             for x in self.entries
             if name in (None, x.host)
-            and self.state_of(x) == "pending"
+            and x.state == "pending"
+            and not self.is_over_budget(x)
             and x.due <= self.now
             and self.free_slots(x.host, self.now)
         ]
 
     def is_blocked(self, url, *hosts):
-        return any(host in (None, *hosts) and url.startswith(prefix or "") for host, prefix in self.blocks)
+        return any(host in (None, *hosts) and matches(url, *texts) for host, *texts in self.blocks)
 
     # Time
 
@@ -207,26 +260,37 @@ class Model:
         for entry in sorted(self.entries, key=lambda x: x.due):
             if entry.state == "claimed" and entry.due <= now:
                 self._rest(entry.host, entry.due)
-                self._give_back(entry, "the lease ran out")
-            elif entry.state == "scheduled" and entry.due <= now:
+                self._give_back(entry, "the lease ran out", at=entry.due)
+            if entry.state == "scheduled" and entry.due <= now:
                 entry.state = "pending"
 
     def deadlines(self):
         """Return the times at which something changes by itself."""
         times = [x.due for x in self.entries]
         times += [at for host in self.hosts.values() for at in (host.paused_until, *host.rests)]
+        times += list(map(self.backs_off_until, list(self.hosts)))
         times += [x.due + self.setting(x.host, "delay_seconds") for x in self.entries if x.state == "claimed"]
         return sorted({at for at in times if at > self.now})
 
     # Workers
 
     def claim(self, claims, limit, lease_seconds, max_per_host, skip_hosts, may_fall_short=False):
-        waiting = {x.host for x in self.claimable()} - set(skip_hosts)
+        waiting, in_order = {x.host for x in self.claimable()} - set(skip_hosts), []
         for claim in sorted(claims, key=lambda claim: -claim.priority):
             ready = self.claimable(claim.host)
             entry = next((x for x in ready if x.payload == claim.payload), None)
             assert entry and claim.host in waiting, f"{claim} may not be fetched now"
-            assert may_fall_short or entry.priority == max(x.priority for x in ready), f"{claim} is too early"
+            host = self.host(claim.host)
+            if not host.errors:  # Then it offers a URL that is less likely to be at fault.
+                assert may_fall_short or entry.priority == max(x.priority for x in ready), (
+                    f"{claim} is too early"
+                )
+                in_order.append(claim)
+            host.tried, entry.was_tried, entry.errors_before = (
+                host.tried + (not entry.was_tried),
+                True,
+                host.errors_ever,
+            )
             entry.state, entry.claim, entry.due = "claimed", claim.id, self.now + lease_seconds
             entry.attempts += 1
             told = (claim.url, claim.priority, claim.attempt, claim.visit)
@@ -237,42 +301,57 @@ class Model:
         assert len(claims) == limit or not left or (claims and may_fall_short), f"{left} could be fetched"
         for name, host in self.hosts.items():
             is_waiting = name in left and not served[name] and not may_fall_short
-            host.passed_by = host.passed_by + served if is_waiting else Counter()
+            best = max((x.priority for x in self.claimable(name)), default=0)
+            if name in left and not may_fall_short:
+                assert all(claim.priority >= best for claim in in_order), f"{name} has a higher priority"
+            equals = Counter(claim.host for claim in in_order if claim.priority == best)
+            host.passed_by = host.passed_by + equals if is_waiting else Counter()
             assert max(host.passed_by.values(), default=0) <= MOST_TURNS_AHEAD, f"{name} starves"
 
     def held_by(self, id):
         return next((x for x in self.entries if x.claim == id), None)
 
-    def done(self, entry, again_seconds=None, changed=None, payload=None):
+    def done(self, entry, again_seconds=None, changed=None, payload=None, outcome=None, attempted=True):
         host = self.host(entry.host)
-        self._end_claim(entry, payload)
+        self._end_claim(entry, payload, rests=attempted)
+        self._give_attempt_back(entry, not attempted)
         host.done += 1
-        host.first_visits += entry.visit == 1
+        if attempted and entry.errors_before == host.errors_ever:
+            host.errors = []
+        self._end_visit(entry, outcome or "done")
         if changed is not None:
             least, most = self.setting(entry.host, "revisit_seconds")
             again_seconds = min(max(entry.interval * (SHRINK if changed else STRETCH), least), most)
         if again_seconds is None:
             self.entries.remove(entry)
         else:
-            entry.state, entry.due, entry.interval = "scheduled", self.now + again_seconds, again_seconds
-            entry.attempts, entry.error, entry.visit = 0, None, entry.visit + 1
-            entry.since = entry.due
+            is_miss = outcome is not None and outcome[0] in "345" and outcome != "304"
+            entry.error, entry.misses = None, entry.misses + 1 if is_miss else 0
+            self._schedule(entry, again_seconds, self.now)
         self.advance(self.now)
 
-    def release(self, entry, delay_seconds, error, attempted, fail, host_delay_seconds, payload=None):
-        self._end_claim(entry, payload, rests=attempted)
-        entry.attempts -= not attempted
-        entry.due = self.now + delay_seconds
-        self._give_back(entry, error, fail)
-        if delay_seconds and entry.state == "pending":
-            entry.since = entry.due
+    def release(self, entry, how, payload=None):
         host = self.host(entry.host)
-        host.paused_until = max(host.paused_until, self.now + host_delay_seconds)
+        self._end_claim(entry, payload, rests=how.attempted)
+        self._give_attempt_back(entry, not how.attempted)
+        if how.host_error and entry.errors_before == host.errors_ever:
+            host.errors.append(entry)
+            host.erred_at, host.errors_ever, host.suspect_has_ended = self.now, host.errors_ever + 1, False
+        entry.due = self.now + how.delay_seconds
+        self._give_back(entry, how.error, self.now, how)
+        if how.delay_seconds and entry.state == "pending":
+            entry.since = entry.due
+        host.paused_until = max(host.paused_until, self.now + how.host_delay_seconds)
+
+    def force(self, entry, priority, delay_seconds):
+        if delay_seconds or entry.state != "pending" or entry.due > self.now:
+            entry.since = entry.due = self.now + delay_seconds
+        entry.attempts *= entry.state != "failed"
+        entry.state, entry.priority, entry.claim = "pending", max(entry.priority, priority), None
 
     def may_extend(self, entry):
-        """A claim whose lease ran out comes back only if the host's rules would let it out now."""
-        has_budget = entry.visit > 1 or self.budget_left(entry.host) > 0
-        return entry.state == "claimed" or (has_budget and self.free_slots(entry.host, self.now) > 0)
+        """A claim whose lease ran out comes back only if the host has a free slot."""
+        return entry.state == "claimed" or self.free_slots(entry.host, self.now) > 0
 
     def extend(self, entry, lease_seconds):
         entry.state, entry.due = "claimed", self.now + lease_seconds
@@ -285,31 +364,67 @@ class Model:
     def _rest(self, name, start):
         self.host(name).rests.append(start + self.setting(name, "delay_seconds"))
 
-    def _give_back(self, entry, error, fail=False):
+    def _give_attempt_back(self, entry, is_wanted):
+        entry.attempts -= is_wanted
+        if is_wanted and not entry.attempts and entry.visit == 1:
+            entry.was_tried, self.host(entry.host).tried = False, max(self.host(entry.host).tried - 1, 0)
+
+    def _give_back(self, entry, error, at, how=None):
         entry.state = "pending"
-        if fail or entry.attempts >= self.max_attempts:
-            entry.state, entry.due = "failed", 0
         if error:
             entry.error = self.host(entry.host).last_error = error
+        if (how and how.fail) or (entry.attempts >= self.max_attempts and (not how or how.attempted)):
+            self._end_visit(entry, f"failed {entry.error}" if entry.error else "failed")
+            entry.state, entry.due = "failed", 0
+            if interval := (how and how.again_seconds) or entry.interval:
+                entry.claim, entry.misses = None, entry.misses + (not (how and how.host_error))
+                self._schedule(entry, interval, at)
+
+    def _end_visit(self, entry, outcome):
+        host = self.host(entry.host)
+        self.log.append((entry.url, entry.host, outcome, entry.attempts, entry.visit))
+        host.suspect_has_ended |= bool(host.errors) and host.errors[-1] is entry
+
+    def _schedule(self, entry, interval, at):
+        late = max(at - entry.since, 0)
+        if entry.misses > 1:
+            most = max(self.setting(entry.host, "revisit_seconds")[1], interval)
+            due = at + min(interval * 2 ** (entry.misses - 1), most)
+        elif interval and interval == entry.interval and late % interval < interval / 2:
+            due = entry.since + (late // interval + 1) * interval
+        else:
+            due = (
+                (min(entry.since, at) if late < interval / 2 else at)
+                + interval
+                - min(interval * LEAD_SHARE, LONGEST_LEAD)
+            )
+        entry.state, entry.due, entry.since, entry.interval = "scheduled", due, due, interval
+        entry.attempts, entry.visit, entry.was_tried = 0, entry.visit + 1, True
 
     # Operators
 
-    def selected(self, state=None, host=None, prefix=None):
+    def selected(self, state=None, host=None, prefix=None, pattern=None):
         return [
             x
             for x in self.entries
-            if state in (None, self.state_of(x)) and host in (None, x.host) and x.url.startswith(prefix or "")
+            if state in (None, self.state_of(x))
+            and host in (None, x.host)
+            and matches(x.url, prefix, pattern)
         ]
 
-    def retry(self, entry):
+    def retry(self, entry, priority=None):
         self._end_claim(entry, rests=entry.state == "claimed")
         entry.state, entry.attempts, entry.due, entry.since = "pending", 0, 0, self.now
+        entry.priority, self.host(entry.host).errors = entry.priority if priority is None else priority, []
 
     def drop(self, entry):
+        host = self.host(entry.host)
         self._end_claim(entry, rests=entry.state == "claimed")
+        self._end_visit(entry, "dropped")
         self.entries.remove(entry)
-        if not (self.host(entry.host).done or self.counts(entry.host)):
-            self.host(entry.host).last_error = None
+        if not (host.done or self.counts(entry.host)):
+            host.last_error, host.errors = None, []
+            host.tried *= self.setting(entry.host, "budget") is not None
 
     def set_host(self, name, suggested=False, **given):
         host = self.host(name)
@@ -317,6 +432,8 @@ class Model:
         if "paused" in given and given["paused"] is not True:
             until = self.now + (given["paused"] or 0)
             host.paused_until = max(host.paused_until, until) if suggested else until
+            if not (suggested or given["paused"]):
+                host.errors = []
             given["paused"] = False if given["paused"] is False else None
         for which, value in given.items():
             values[which] = value
@@ -335,7 +452,10 @@ class Model:
             entry.claim = None
             if entry.state == "claimed":
                 entry.state, entry.attempts, entry.due = "pending", entry.attempts - 1, 0
+                self._rest(entry.host, now)
         for host in self.hosts.values():  # A snapshot does not say whose turn it is.
-            host.passed_by = Counter()
+            host.passed_by, stranger = Counter(), object()  # Nor which entry met the errors.
+            if all(x is host.errors[0] for x in host.errors):
+                host.errors = [stranger] * len(host.errors)
         self.urls.told_new, self.forced = Facts(), Facts()
         self.advance(now)

@@ -10,9 +10,8 @@ import time
 import hiredis
 from redis import exceptions
 
-from urlseen.frontier.blocks import Blocks
-from urlseen.frontier.entries import Entries
-from urlseen.frontier.hosts import Hosts
+from urlseen.core.queue import admitting, exchanging
+from urlseen.frontier.storage import Records
 from urlseen.stores import redis  # noqa: F401  # so that its classes are among the subclasses
 from urlseen.stores.receipts import Receipts
 from urlseen_bloom.bits import Bits
@@ -23,9 +22,7 @@ from urlseen_bloom.redis.wire import InDoubt, Wire, script
 METHODS = {
     Bits: ("find_new", "reserve", "swap", "insert", "remove", "read_blocks", "write_blocks", "publish"),
     Receipts: ("keep",),
-    Entries: ("add", "relay", "put", "exchange", "scan"),
-    Hosts: ("edit", "scan", "put"),
-    Blocks: ("change",),
+    Records: ("get", "write"),
 }
 SENDING, HALFWAY, REPLYING = "sending to Redis", "halfway through a pipeline", "Redis replying"
 _REDIS_CLOCK = "call('TIME')"
@@ -55,6 +52,8 @@ class Points(contextlib.ExitStack):
                 for method in set(methods) & vars(cls).keys():
                     name = f"{interface.__name__.lower()}.{method}"
                     self._patch(cls, method, self._surrounded(name, vars(cls)[method]))
+        for module, function in ((admitting, "admit"), (exchanging, "exchange")):
+            self._patch(module, function, self._surrounded(f"queue.{function}", getattr(module, function)))
 
     @contextlib.contextmanager
     def listening(self, listener):

@@ -15,7 +15,7 @@ from urlseen.core.transfer import frames
 from urlseen.stores import locate
 
 PAGE, ONE, TWO, THREE = (f"https://{host}.example/{n}" for n, host in enumerate("aabc"))
-NO_RELAY = "before entries.relay"
+NO_RELAY = "before queue.admit"
 
 
 def record(crawl, *links, force=False, **fields):
@@ -27,10 +27,10 @@ def claim_ids(crawl, **fields):
 
 
 def finish_page(crawl, ids, link):
-    """Have the other worker enqueue a link, which on a Cluster stays in its shard, and call its page done."""
+    """Have the other worker enqueue a link, which on Redis stays in the inbox, and call its page done."""
 
     def die(point):
-        if point == NO_RELAY:
+        if point == NO_RELAY and crawl.workers[1].engine.data.inbox:
             raise Crash
 
     with contextlib.suppress(Crash), crawl.points.listening(die):
@@ -49,8 +49,8 @@ def an_enqueue_dies_as_the_filter_grows(crawl, at):
 def a_forced_enqueue_dies(crawl, at):
     crawl.call(record(crawl, ONE, enqueue=False))
     crawl.crash(call := record(crawl, ONE, TWO, force=True, request="r"), at)
-    crawl.call(crawl.retry_of(call))
-    assert sorted(x.url for x in crawl.model.entries) == [ONE, TWO]
+    call.run(crawl.workers[0])
+    assert sorted(x.url for x in crawl.workers[0].queue.entries()) == [ONE, TWO]
 
 
 def a_retry_overtakes_its_request(crawl, at):
@@ -213,7 +213,7 @@ def test_a_short_pause_does_not_end_a_long_one(store):
 
 def test_an_enqueue_that_fails_gives_its_room_back(store):
     def fail(point):
-        if point == "before entries.add":
+        if point == "before receipts.keep":
             raise Unavailable("The disk is full.")
 
     with Points() as points, Filter(store, capacity=10, grow=False) as seen:
@@ -239,7 +239,7 @@ def test_a_connection_that_breaks_once_the_bits_are_set_is_no_error(new_store):
 
 def test_shards_that_go_back_do_not_revive_what_is_done(new_store, redis_cluster):
     address = new_store("cluster")
-    pattern = f"{address.rpartition('=')[2]}:*:log"
+    pattern = f"{address.rpartition('=')[2]}:*:inbox"
     with Filter(address, capacity=1000) as seen:
         seen.enqueue(urls(40))
         logs = [(x.client, key) for x in redis_cluster.primaries for key in x.client.keys(pattern)]

@@ -21,6 +21,7 @@ STEPS = 40
 HOSTS = ["a.example", "b.example", "c.example"]
 URLS = [f"https://{host}/{folder}/{page}" for host in HOSTS for folder in "xy" for page in range(4)]
 PREFIXES = ["https://a.example/x", "https://b.example/", "https://c.example/y/1"]
+PATTERNS = ["*/x/[01]", "https://?.example/y/*"]
 # No sum of a few of them is a round time, so nothing happens at the very moment of a deadline.
 WAITS = [seconds + 1 / 64 for seconds in (1, 3, 3, 8, 8, 20, 20, 70, 70, 300, 1000)]
 HOST_VALUES = {
@@ -36,16 +37,16 @@ POINTS = {
         "after bits.reserve",
         "before bits.swap",
         "after receipts.keep",
-        "after entries.add",
+        "before queue.admit",
+        "after records.write",
         "before bits.insert",
         "after bits.insert",
-        "before entries.relay",
     ],
     calls.Forget: ["before bits.remove", "after bits.remove"],
-    calls.SetHost: ["before hosts.edit", "after hosts.edit"],
-    calls.Drop: ["after blocks.change", "after entries.scan", "after entries.exchange"],
+    calls.SetHost: ["before records.write", "after records.write"],
+    calls.Drop: ["after records.get", "after records.write"],
 }
-STEP_POINTS = ["before entries.exchange", "after entries.exchange"]
+STEP_POINTS = ["before queue.exchange", "before records.write", "after queue.exchange"]
 
 
 class Chooser:
@@ -116,7 +117,20 @@ class Chooser:
     def done(self):
         ids = self.ids()
         again = [{}, {}, {"again_seconds": self.pick([0, 10, 100])}, {"changed": self.pick([True, False])}]
-        return calls.Done(ids, **self.pick(again), payloads=self.payloads(ids))
+        how = {
+            "outcome": self.pick([None, "200", "304", "404"]),
+            "attempted": self.rarely(True, False, usually=True),
+        }
+        return calls.Done(ids, **self.pick(again), **how, payloads=self.payloads(ids))
+
+    def force(self):
+        if not (waiting := [x for x in self.crawl.model.entries if x.state != "claimed"]):
+            return self.claim()
+        entry = self.pick(waiting)
+        return calls.Force(entry.url, entry.host, entry.payload, self.pick([0, 9]), self.rarely(5, usually=0))
+
+    def text(self):
+        return self.rarely((None, self.pick(PATTERNS)), usually=(self.pick(PREFIXES), None))
 
     def release(self):
         return calls.Release(
@@ -127,6 +141,8 @@ class Chooser:
             fail=self.rarely(True, usually=False),
             host_delay_seconds=self.rarely(5, 50, usually=0),
             payloads=self.payloads(ids),
+            host_error=self.pick([True, False]),
+            again_seconds=self.rarely(30),
         )
 
     def extend(self):
@@ -138,10 +154,15 @@ class Chooser:
         return calls.SetHost(self.pick(["*", *HOSTS]), values)
 
     def retry(self):
-        return calls.Retry(self.rarely(*STATES), self.rarely(*HOSTS), self.rarely(*PREFIXES))
+        return calls.Retry(
+            self.rarely(*STATES),
+            self.rarely(*HOSTS),
+            *self.rarely(self.text(), usually=(None, None)),
+            self.rarely(3),
+        )
 
     def drop(self):
-        where = self.pick([(self.pick(HOSTS), self.rarely(*PREFIXES)), (None, self.pick(PREFIXES))])
+        where = self.pick([(self.pick(HOSTS), *self.rarely(self.text(), usually=())), (None, *self.text())])
         return calls.Drop(self.pick([None, *STATES]), *where, block=self.rarely(True, usually=False))
 
     def unblock(self):
@@ -200,7 +221,7 @@ class Crawling(RuleBasedStateMachine):
     @rule(seed=seeds)
     def operate(self, seed):
         chooser = self.choose(seed)
-        self.do("call", chooser.call([*UPKEEP, "grow"]))
+        self.do("call", chooser.call([*UPKEEP, "grow", "force", "force", "force"]))
 
     @rule(seconds=st.sampled_from(WAITS))
     def wait(self, seconds):

@@ -104,7 +104,7 @@ def _open_next(records: Records, needs: Sequence[Need], least: int) -> None:
         marks = [mark for mark in marks if mark not in opened_marks]
         chunks += [(host, keys.NUMBER.unpack(mark[-8:])[0]) for mark in marks[:count]]
         host.record.piles[pile].floor = marks[count][-8 - RANK.size : -8] if marks[count:] else b""
-        host.is_touched = True
+        host.touch(has_new_hand=True)
     parts = [(host, keys.numbered(keys.CHUNK, host.name, serial)) for host, serial in chunks]
     for (host, serial), value in zip(chunks, read_parts(records, parts), strict=True):
         if value:
@@ -118,7 +118,7 @@ def _take_in(host: OpenHost, serial: int, value: bytes) -> tuple[int, bytes]:
     host.record.piles[pile].take_in(items)
     host.values[keys.numbered(keys.CHUNK, host.name, serial)] = None
     host.removed.append(host.chunk_mark(pile, items[0], serial))
-    host.is_touched = True
+    host.touch(has_new_hand=True)
     return pile, items[0]
 
 

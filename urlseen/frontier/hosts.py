@@ -1,14 +1,16 @@
 """What is kept about a host, which rules hold for it, and when it may be fetched."""
 
 import math
+from bisect import bisect_left, insort
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Struct, field, msgpack
 
-from urlseen.api.messages import HostState
+from urlseen.api.messages import DataLost, HostState
 from urlseen.frontier.entries import DELAYED, PENDING, Entry
 from urlseen.frontier.piles import Pile
+from urlseen.frontier.storage import VERSION_BYTES
 
 ERRORS_UNTIL_DOWN = 10
 _LONGEST_BACKOFF_SECONDS = 3600
@@ -104,13 +106,20 @@ class Trouble(Struct, array_like=True, gc=False):
     """The number of the entry if all errors came from one, negated once its visit has ended. Otherwise 0."""
 
 
-class HostRecord(Struct, array_like=True, omit_defaults=True, gc=False):
+class HostRecord(Struct, array_like=True, omit_defaults=True):
+    """Every step rewrites the record, so most items at hand are stored beside it, as its hand."""
+
     piles: tuple[Pile, Pile, Pile, Pile] = field(default_factory=lambda: (Pile(), Pile(), Pile(), Pile()))
+    recent: list[tuple[int, bytes]] = []
+    """The items that are not in the stored hand yet, each with its pile."""
     marks: list[bytes] = []
     """Those that it has in the store, without its name."""
     turn: int = 0
     """The stamp at which it began to wait for its turn; 0 while it may not be fetched."""
     last_number: int = 0
+    has_hand: bool = False
+    gone: list[tuple[int, bytes]] = []
+    """The ranks of the stored hand's items that have left it."""
     last_chunk: int = 0
     claims: dict[int, bytes] = {}
     """By number. Each is an entry behind the end of its lease and its `since`."""
@@ -194,6 +203,26 @@ class HostRecord(Struct, array_like=True, omit_defaults=True, gc=False):
         to_try = self.piles[1].count + len(self.claims) + self.piles[0].count * self.has_budget(rules)
         suspect = self.trouble.suspect
         return 1 if suspect and to_try > (suspect > 0) else self.trouble.errors
+
+
+_decode_record = msgpack.Decoder(HostRecord).decode
+_decode_hand = msgpack.Decoder(list[list[bytes]]).decode
+
+
+def record_in(stored: bytes, hand: bytes | None) -> HostRecord:
+    """Both values must have been read at one moment."""
+    record = _decode_record(stored[VERSION_BYTES:])
+    piles = record.piles
+    if record.has_hand:
+        if not hand:
+            raise DataLost("part of a host's queue is missing; restore a snapshot")
+        for pile, items in zip(piles, _decode_hand(hand), strict=True):
+            pile.items = items
+        for index, rank in record.gone:
+            del piles[index].items[bisect_left(piles[index].items, rank)]
+    for index, item in record.recent:
+        insort(piles[index].items, item)
+    return record
 
 
 class SavedHost(Struct, array_like=True, omit_defaults=True):

@@ -7,7 +7,7 @@ order. Times and numbers are big-endian, and so sort as bytes.
 import struct
 
 # Values.
-RECORD, CHUNK, PAYLOAD, TAPED, LISTS, VOID, VISITS = b"h", b"c", b"p", b"z", b"b", b"x", b"v"
+RECORD, HAND, CHUNK, PAYLOAD, TAPED, LISTS, VOID, VISITS = b"h", b"i", b"c", b"p", b"z", b"b", b"x", b"v"
 # Marks that end with a host's name.
 NAMED, READY, WAKES, CHORE, OLDEST, IN_STATE, MOVING = b"n", b"r", b"w", b"l", b"a", b"s", b"m"
 # Other marks. Taped entries, void tokens and visits have theirs under the letters of their values.

@@ -6,8 +6,6 @@ import struct
 from bisect import bisect_left, insort
 from collections.abc import Set
 
-from msgspec import msgpack
-
 from urlseen.api import limits
 from urlseen.frontier import keys, piles
 from urlseen.frontier.entries import CLAIMED, DELAYED, FAILED, PENDING, Arrival, Entry, State
@@ -26,7 +24,7 @@ from urlseen.frontier.piles import (
     entry_in,
 )
 from urlseen.frontier.policy import Groups, Policy
-from urlseen.frontier.storage import VERSION_BYTES, Change
+from urlseen.frontier.storage import Change
 
 _LARGEST_PAYLOAD_WITHIN = 1024
 # A record is read and written whole, so its claims are bounded too.
@@ -35,7 +33,7 @@ _LEASE = struct.Struct(">Idd")
 """As long as a rank: nothing, when the lease ends, and `since`."""
 _LEASE_END, _LEASE_SINCE = SINCE, NUMBER
 _PROBE_CHOICES = 16
-decode_record = msgpack.Decoder(HostRecord).decode
+_MOST_RECENT, _MOST_GONE, _LARGEST_RECENT_BYTES = 6, 12, 2000
 
 
 class Moment:
@@ -45,6 +43,7 @@ class Moment:
         self, now: float, stamp: int, policy: Policy, groups: Groups, max_attempts: int, keeps_log: bool
     ) -> None:
         self.now, self.policy, self.groups = now, policy, groups
+        self.time = keys.TIME.pack(now)
         self.max_attempts, self.keeps_log = max_attempts, keeps_log
         self.stamp = max(stamp, int(now * 1e6))
         """Microseconds, but never less than the last. Numbers and turns are taken from it."""
@@ -58,18 +57,32 @@ class Moment:
 
 
 class OpenHost(Change):
-    __slots__ = ("_before", "_claim_bytes", "is_moving", "is_touched", "moment", "record", "rules")
+    """It is kept from one step to the next, for as long as the store has its version."""
 
-    def __init__(self, name: str, stored: bytes | None, moment: Moment) -> None:
-        Change.__init__(self, name, stored[:VERSION_BYTES] if stored else b"")
-        self.record = record = decode_record(stored[VERSION_BYTES:]) if stored else HostRecord()
-        self.moment, self.rules, self._before = moment, moment.rules_of(record), record.counts()
-        self.is_touched = False
+    __slots__ = (
+        "_before", "_claim_bytes", "_is_placed", "_rewrites_hand", "hand_bytes",
+        "is_moving", "is_touched", "moment", "record", "rules",
+    )  # fmt: skip
+
+    def __init__(self, name: str, record: HostRecord, version: bytes) -> None:
+        Change.__init__(self, name, version)
+        self.record, self._before, self.hand_bytes = record, record.counts(), 0
+
+    def join(self, moment: Moment) -> "OpenHost":
+        record, name = self.record, self.name
+        self.moment, self.rules = moment, moment.rules_of(record)
+        self.is_touched = self._rewrites_hand = False
+        self._is_placed, self._claim_bytes = True, 0
         self.is_moving = (moment.groups.any or name[:1] == "*") and moment.groups.home_of(name) != name
         """Its entries belong to another host now, so none is claimed here."""
-        self._claim_bytes = 0
         if record.rests or record.trouble:
             self.trim_waits()
+        return self
+
+    def touch(self, has_new_hand: bool = False) -> None:
+        """Have it placed anew and written."""
+        self.is_touched, self._is_placed = True, False
+        self._rewrites_hand |= has_new_hand
 
     # Entries
 
@@ -96,12 +109,25 @@ class OpenHost(Change):
         """Give an entry that is in no pile, and not claimed, its place."""
         record, entry.state = self.record, state
         if state is PENDING:
-            pile, below_top = record.piles[entry.is_counted], TOP_PRIORITY - entry.priority
+            index, below_top = int(entry.is_counted), TOP_PRIORITY - entry.priority
         else:
-            pile, below_top = record.piles[PARKED if state is FAILED else TIMED], 0
-        insort(pile.items, RANK.pack(below_top, entry.since, entry.number) + encode(entry))
+            index, below_top = PARKED if state is FAILED else TIMED, 0
+        pile, item = record.piles[index], RANK.pack(below_top, entry.since, entry.number) + encode(entry)
+        # Most arrivals stand behind others of a host that waits for its turn, and change none of its marks.
+        if not (
+            state is PENDING
+            and record.turn
+            and pile.count
+            and item > pile.best()
+            and entry.since >= self.moment.now
+        ):
+            self._is_placed = False
+        insort(pile.items, item)
+        record.recent.append((index, item))
         pile.count += 1
         self.is_touched = True
+        if len(item) > _LARGEST_RECENT_BYTES:
+            self._rewrites_hand = True
         if entry.token or state is DELAYED:
             self._count(entry, 1)
 
@@ -110,7 +136,14 @@ class OpenHost(Change):
         source, entry = self.record.piles[pile], entry_in(item)
         del source.items[bisect_left(source.items, item)]
         source.count -= 1
-        self.is_touched = True
+        self.touch()
+        record = self.record
+        if self._rewrites_hand or len(record.recent) > _MOST_RECENT:
+            self._rewrites_hand = True
+        elif (pile, item) in record.recent:
+            record.recent.remove((pile, item))
+        else:
+            record.gone.append((pile, item[: RANK.size]))
         if entry.token or entry.state is DELAYED:
             self._count(entry, -1)
         return entry
@@ -143,6 +176,8 @@ class OpenHost(Change):
     def pile_to_serve(self) -> int | None:
         """Return the pile that has its best entry, of those that its budget lets out."""
         record = self.record
+        if not record.piles[TRIED].count and self.rules.budget is None:
+            return UNTRIED if record.piles[UNTRIED].items or record.piles[UNTRIED].floor else None
         tried = record.piles[TRIED].best()
         untried = record.piles[UNTRIED].best() if record.has_budget(self.rules) else b""
         if untried and not (tried and tried < untried):
@@ -189,18 +224,20 @@ class OpenHost(Change):
         self.lease_until(entry, self.moment.now + lease_seconds)
 
     def lease_until(self, entry: Entry, end: float) -> None:
-        entry.state, entry.due, self.is_touched = CLAIMED, end, True
+        entry.state, entry.due = CLAIMED, end
+        self.touch()
         item = self.record.claims[entry.number] = _LEASE.pack(0, entry.due, entry.since) + encode(entry)
         if self._claim_bytes:
             self._claim_bytes += len(item)
 
     def drop_lease(self, number: int) -> None:
-        self.is_touched, self._claim_bytes = True, 0
+        self.touch()
+        self._claim_bytes = 0
         del self.record.claims[number]
 
-    def lapsed_claims(self, now: bytes) -> list[Entry]:
-        claims = self.record.claims.values()
-        return [entry_in(item) for item in claims if item[_LEASE_END] <= now]
+    def lapsed_claims(self) -> list[Entry]:
+        claims, now = self.record.claims.values(), self.moment.time
+        return list(map(entry_in, sorted(item for item in claims if item[_LEASE_END] <= now)))
 
     def rest(self, start: float) -> None:
         if self.rules.delay:
@@ -226,7 +263,8 @@ class OpenHost(Change):
         return self.record.settings
 
     def apply_settings(self) -> None:
-        self.rules, self.is_touched = self.moment.rules_of(self.record), True
+        self.rules = self.moment.rules_of(self.record)
+        self.touch()
         self.trim_waits()
 
     def adopt(self, saved: SavedHost) -> None:
@@ -241,25 +279,52 @@ class OpenHost(Change):
     # The end of a step
 
     def close(self, version: bytes) -> None:
-        """Seal what is too much to keep at hand, and work out its marks, its counts and its value."""
-        record, name = self.record, self.key[1:-1]
-        for index, pile in enumerate(record.piles):
-            if len(pile.items) > 1:
-                for items in pile.shed():
-                    self._seal(index, items)
-        if record.settings and record.settings.is_blank(self.moment.now):
-            record.settings = None
+        """Work out its counts, its marks and its values."""
+        record = self.record
+        if self._rewrites_hand or len(record.recent) > _MOST_RECENT or len(record.gone) > _MOST_GONE:
+            self._rewrite_hand()
         is_plain = self.rules is NO_RULES and not record.trouble
         record.held = 0 if is_plain else record.count_held(self.rules)
-        counts = record.counts()
-        self.counts = tuple(map(operator.sub, counts, self._before))
-        marks = self._marks(is_plain) if any(counts) or not record.is_blank() else []
-        if marks != record.marks:
-            self.added += [mark + name for mark in marks if mark not in record.marks]
-            self.removed += [mark + name for mark in record.marks if mark not in marks]
-            record.marks = marks
-        if marks or self.version:
-            self.values[self.key] = version + encode(record) if marks else None
+        before, self._before = self._before, record.counts()
+        self.counts = tuple(map(operator.sub, self._before, before))
+        if not self._is_placed:
+            self._place(is_plain)
+        if record.marks:
+            self.values[self.key] = version + encode(record)
+        elif self.version:
+            self.values[self.key] = None
+            if record.has_hand:
+                self.values[keys.HAND + self.key[1:]] = None
+
+    def _rewrite_hand(self) -> None:
+        """Seal what is too much to keep at hand, and store the rest."""
+        record = self.record
+        for index, pile in enumerate(record.piles):
+            for items in pile.shed() if pile.items else ():
+                self._seal(index, items)
+        hand = [pile.items for pile in record.piles]
+        stored = encode(hand) if any(hand) else None
+        if record.has_hand or stored:
+            self.values[keys.HAND + self.key[1:]] = stored
+        record.has_hand, record.recent, record.gone, self.hand_bytes = (
+            bool(stored),
+            [],
+            [],
+            len(stored or b""),
+        )
+
+    def _place(self, is_plain: bool) -> None:
+        record, name = self.record, self.key[1:-1]
+        if record.settings and record.settings.is_blank(self.moment.now):
+            record.settings = None
+        marks = self._marks(is_plain) if any(self._before) or not record.is_blank() else []
+        for mark in record.marks:
+            if mark not in marks:
+                self.removed.append(mark + name)
+        for mark in marks:
+            if mark not in record.marks:
+                self.added.append(mark + name)
+        record.marks = marks
 
     def chunk_mark(self, pile: int, first_item: bytes, serial: int) -> bytes:
         return self.chunks_prefix(pile) + first_item[: RANK.size] + keys.NUMBER.pack(serial)
@@ -301,8 +366,12 @@ class OpenHost(Change):
             marks.append(keys.MOVING)
         if wakes:
             marks.append(keys.WAKES + min(wakes))
-        if chores:
-            marks.append(keys.CHORE + min(chores))
+        # A host that is busy keeps an early mark for its leases, which saves two changes for each claim.
+        early = (
+            [x[1:] for x in record.marks if x[:1] == keys.CHORE and x[1:] > self.moment.time] if ready else []
+        )
+        if chores or early:
+            marks.append(keys.CHORE + min(chores + early))
         if ages:
             marks.append(keys.OLDEST + min(ages))
         return marks

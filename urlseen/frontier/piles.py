@@ -9,6 +9,7 @@ import itertools
 import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, msgpack
 
@@ -51,13 +52,18 @@ def unpacked(chunk: bytes, needles: Collection[bytes] = ()) -> tuple[int, list[b
     return _decode_chunk(plain)
 
 
-class Pile(Struct, array_like=True, omit_defaults=True, gc=False):
+class Pile(Struct, array_like=True, omit_defaults=True, dict=True):
+    if TYPE_CHECKING:
+        items: list[bytes] = []
+        """Those at hand. They are no field, since the record stores them in its own way."""
     count: int = 0
-    items: list[bytes] = []
     floor: bytes = b""
     """The least rank in any of its chunks, or empty if it has none."""
     ages: list[tuple[bytes, int]] = []
     """A few times in order, each with how many chunks have their oldest entry between it and the next."""
+
+    def __post_init__(self) -> None:
+        self.items = []
 
     def best(self) -> bytes:
         """Return what starts with its least rank, or nothing if it is empty."""

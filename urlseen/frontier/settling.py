@@ -51,7 +51,7 @@ def lapse(host: OpenHost, entry: Entry, is_void: bool) -> None:
     entry.error = host.record.last_error = LEASE_RAN_OUT
     host.rest(ended)
     if entry.attempts >= host.moment.max_attempts:
-        _fail(host, entry, None, is_miss=True)
+        _fail(host, entry, None, ended, is_miss=True)
     else:
         host.put(entry, PENDING)
 
@@ -117,7 +117,7 @@ def _finish(host: OpenHost, entry: Entry, order: Order, attempted: bool) -> None
         host.discard(entry)
     else:
         entry.error, entry.misses = "", entry.misses + 1 if schedule.is_miss(outcome) else 0
-        _schedule(host, entry, interval)
+        _schedule(host, entry, interval, host.moment.now)
 
 
 def _release(host: OpenHost, entry: Entry, order: Order, attempted: bool) -> None:
@@ -136,7 +136,7 @@ def _release(host: OpenHost, entry: Entry, order: Order, attempted: bool) -> Non
     if settlement.fail or (attempted and entry.attempts >= host.moment.max_attempts):
         interval = settlement.again[order.index] if settlement.again else None
         # The host's own backing off spaces these, and the page should be fetched soon after it is well.
-        _fail(host, entry, interval, is_miss=not settlement.host_error)
+        _fail(host, entry, interval, now, is_miss=not settlement.host_error)
     elif settlement.seconds:
         entry.since = now + settlement.seconds
         host.put(entry, DELAYED)
@@ -144,14 +144,14 @@ def _release(host: OpenHost, entry: Entry, order: Order, attempted: bool) -> Non
         host.put(entry, PENDING)
 
 
-def _fail(host: OpenHost, entry: Entry, interval: float | None, is_miss: bool) -> None:
+def _fail(host: OpenHost, entry: Entry, interval: float | None, at: float, is_miss: bool) -> None:
     """A URL that has a schedule keeps it. Any other is parked."""
     _end_visit(host, entry, f"{FAILURE} {entry.error}".rstrip()[:_LONGEST_OUTCOME])
     if entry.has_twin or not (interval or entry.interval):
         host.put(entry, FAILED)
     else:
         entry.token, entry.misses = "", entry.misses + is_miss
-        _schedule(host, entry, interval or entry.interval)
+        _schedule(host, entry, interval or entry.interval, at)
 
 
 def _drop(host: OpenHost, entry: Entry) -> None:
@@ -163,8 +163,8 @@ def _drop(host: OpenHost, entry: Entry) -> None:
         record.spent *= host.rules.budget is not None
 
 
-def _schedule(host: OpenHost, entry: Entry, interval: float) -> None:
-    entry.since = schedule.next_visit(entry, interval, host.rules, host.moment.now)
+def _schedule(host: OpenHost, entry: Entry, interval: float, at: float) -> None:
+    entry.since = schedule.next_visit(entry, interval, host.rules, at)
     entry.visit, entry.interval, entry.attempts, entry.is_counted = entry.visit + 1, interval, 0, True
     host.put(entry, SCHEDULED if interval else PENDING)
 

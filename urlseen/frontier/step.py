@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from urlseen.frontier import chunks, keys, settling
 from urlseen.frontier.chunks import Need, Whereabouts
 from urlseen.frontier.entries import PENDING, SLICE, Arrival, Entry, Order
+from urlseen.frontier.known_hosts import KnownHosts
 from urlseen.frontier.open_host import Moment, OpenHost
 from urlseen.frontier.piles import SINCE, TIMED, encode, entry_in
 from urlseen.frontier.policy import is_within
@@ -21,31 +22,35 @@ _TIMERS_FOR_EVERY_HOST = 24
 
 
 class Step:
-    def __init__(self, records: Records, moment: Moment) -> None:
-        self.records, self.moment = records, moment
+    def __init__(self, records: Records, known: KnownHosts, moment: Moment) -> None:
+        self.records, self.known, self.moment = records, known, moment
         self.hosts: dict[str, OpenHost] = {}
         self.others: list[Change] = []
         """Changes of what belongs to no host."""
         self.version = secrets.token_bytes(VERSION_BYTES)
-        self._now = keys.TIME.pack(moment.now)
 
     def open(self, names: Iterable[str]) -> dict[str, OpenHost]:
         """Read these hosts, with the leases, delays and schedules that have run out brought in."""
-        hosts, moment = self.hosts, self.moment
-        if names := [name for name in dict.fromkeys(names) if name not in hosts]:
-            values = self.records.get([b"h%b\0" % name.encode() for name in names])
-            opened = [OpenHost(name, value, moment) for name, value in zip(names, values, strict=True)]
-            hosts.update(zip(names, opened, strict=True))
-            self._end_leases([host for host in opened if host.record.claims])
-            self._end_timers([host for host in opened if host.record.piles[TIMED].count])
-        return hosts
+        if names := [name for name in dict.fromkeys(names) if name not in self.hosts]:
+            wanted = self.known.keys_to_read(names)
+            self.open_as_read(names, wanted, self.records.get(wanted))
+        return self.hosts
+
+    def open_as_read(
+        self, names: Sequence[str], read: Sequence[bytes], values: Sequence[bytes | None]
+    ) -> None:
+        hosts, moment = self.known.take(self.records, names, read, values), self.moment
+        for host in hosts:
+            self.hosts[host.name] = host.join(moment)
+        self._end_leases([host for host in hosts if host.record.claims])
+        self._end_timers([host for host in hosts if host.record.piles[TIMED].count])
 
     def touch(self, names: Sequence[str]) -> list[OpenHost]:
         """Return hosts, and have them placed anew."""
         opened = self.open(names)
         hosts = [opened[name] for name in names]
         for host in hosts:
-            host.is_touched = True
+            host.touch()
         return hosts
 
     def bring_to_hand(self, found: Mapping[str, Whereabouts]) -> None:
@@ -93,15 +98,13 @@ class Step:
         return payloads
 
     def changes(self) -> list[Change]:
-        """Close the hosts that were touched. They take no further part in the step."""
+        """Close the hosts that were touched. The step is then over."""
         touched: list[Change] = []
         for host in self.hosts.values():
             if host.is_touched:
                 host.close(self.version)
-                host.is_touched = False
                 touched.append(host)
-        touched, self.others = touched + self.others, []
-        return touched
+        return touched + self.others
 
     def rewrite(self, name: str, stored: bytes | None, value: object) -> Change:
         """Replace a record that belongs to no host, unless it has changed since it was read."""
@@ -123,7 +126,7 @@ class Step:
                 twins.append(entry)
 
     def _end_leases(self, hosts: Sequence[OpenHost]) -> None:
-        if lapsed := [(host, entry) for host in hosts for entry in host.lapsed_claims(self._now)]:
+        if lapsed := [(host, entry) for host in hosts for entry in host.lapsed_claims()]:
             tokens = list({entry.token for _, entry in lapsed})
             found = self.records.get([void_key(token) for token in tokens])
             void = {token for token, value in zip(tokens, found, strict=True) if value}
@@ -133,7 +136,9 @@ class Step:
                 host.trim_waits()
 
     def _end_timers(self, hosts: Sequence[OpenHost]) -> None:
-        if not (due := [host for host in hosts if host.record.piles[TIMED].best()[SINCE] <= self._now]):
+        if not (
+            due := [host for host in hosts if host.record.piles[TIMED].best()[SINCE] <= self.moment.time]
+        ):
             return
         share = max(SLICE // len(due), _TIMERS_FOR_EVERY_HOST)
         left = dict.fromkeys(due, share)
@@ -141,10 +146,15 @@ class Step:
             chunks.fill(self.records, [Need(host, TIMED, 1) for host in left])
             for host in list(left):
                 pile = host.record.piles[TIMED]
-                while left[host] and pile.items and not pile.lacks(1) and pile.items[0][SINCE] <= self._now:
+                while (
+                    left[host]
+                    and pile.items
+                    and not pile.lacks(1)
+                    and pile.items[0][SINCE] <= self.moment.time
+                ):
                     host.put(host.take(TIMED, pile.items[0]), PENDING)
                     left[host] -= 1
-                if not (left[host] and pile.lacks(1) and pile.floor[SINCE] <= self._now):
+                if not (left[host] and pile.lacks(1) and pile.floor[SINCE] <= self.moment.time):
                     del left[host]
 
 

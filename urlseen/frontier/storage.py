@@ -53,6 +53,15 @@ class Survey(NamedTuple):
     """The highest that any write has given."""
 
 
+class Reading(NamedTuple):
+    now: float
+    """By the store's clock, as are all stored times."""
+    stamp: int
+    policy: bytes | None
+    values: list[bytes | None]
+    survey: Survey | None
+
+
 class Change:
     """All that a step does to one host. A store applies all of it or none."""
 
@@ -62,6 +71,9 @@ class Change:
         self.name, self.key = name, b"h%b\0" % name.encode()
         self.version = version
         """What the record must still start with: empty if there must be none, and None for no condition."""
+        self.clear()
+
+    def clear(self) -> None:
         self.values: dict[bytes, bytes | None] = {}
         """None deletes one."""
         self.added: list[bytes] = []
@@ -76,8 +88,6 @@ class Records(ABC):
     """Reading needs no lock, and one `get` shows each host as it stood at one moment."""
 
     partitions = 1
-    is_shared = False
-    """Whether others may write during a step."""
 
     @abstractmethod
     def stepping(self) -> AbstractContextManager[object]:
@@ -88,8 +98,8 @@ class Records(ABC):
         return False
 
     @abstractmethod
-    def begin(self) -> tuple[float, int, bytes | None]:
-        """Return the store's time, a recent stamp, and the policy's record."""
+    def look(self, wanted: Sequence[bytes] = (), spans: Sequence[Span] | None = None) -> Reading:
+        """Read in one trip what a step begins with. With `spans`, that includes a survey."""
 
     @abstractmethod
     def get(self, wanted: Sequence[bytes]) -> list[bytes | None]: ...
@@ -101,8 +111,13 @@ class Records(ABC):
     def survey(self, spans: Sequence[Span] = ()) -> Survey: ...
 
     @abstractmethod
-    def write(self, changes: Sequence[Change], stamp: int, purpose: Purpose) -> set[str]:
-        """Apply the changes whose versions and tickets still hold. Return the names of the others."""
+    def write(
+        self, changes: Sequence[Change], stamp: int, purpose: Purpose, spans: Sequence[Span] | None = None
+    ) -> tuple[set[str], Reading]:
+        """Apply the changes whose versions and tickets still hold.
+
+        Return the names of the others, and a look from after the write.
+        """
 
 
 class Inbox(ABC):

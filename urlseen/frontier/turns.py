@@ -136,7 +136,8 @@ class Turns:
             host = hosts[name]
             if mark := host.ready_mark():
                 heap.append(mark + host.key[1:-1])
-            host.is_touched |= mark != marks[name][:_NAME_AT]
+            if mark != marks[name][:_NAME_AT]:
+                host.touch()
         heap.sort()
 
     def _fill(self, hosts: Sequence[OpenHost], wanted: int) -> None:

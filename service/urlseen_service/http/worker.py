@@ -61,6 +61,7 @@ async def work(
         chores.append(asyncio.create_task(upkeep.keep_synced(service)))
     if does_upkeep and config.snapshot_every:
         chores.append(asyncio.create_task(upkeep.keep_snapshots(service, config.snapshot_every)))
+    gc.set_threshold(20_000)  # A step makes thousands of short-lived objects, and no cycles.
     gc.freeze()  # What is loaded stays, and full collections need not walk it.
     on_ready()
 

@@ -80,20 +80,20 @@ def _admit_slice(queue: Queue, arrivals: Sequence[Arrival]) -> None:
     for arrival in arrivals:
         if arrival.is_forced:
             forced.setdefault(arrival.host, set()).add(arrival.entry.key)
-    found, left, policies = walking.locate(queue.records, forced, _key), arrivals, []
+    found, left, is_outdated = walking.locate(queue.records, forced, _key), arrivals, False
     for _ in tries():
-        with queue.step() as step:
+        with queue.step(map(_host, left)) as step:
             step.bring_to_hand(found)
             step.admit(left)
             refused = queue.write(step, "fill")
-        policies.append(step.moment.policy)
+        is_outdated |= step.first.policy != step.last.policy
         left = [arrival for arrival in left if arrival.host in refused]
         if left and queue.inbox:
             left = queue.inbox.untaken(left)
         if not left:
             break
         found = {name: where for name, where in found.items() if name in refused}
-    if queue.records.is_shared and queue.moment().policy != policies[0]:
+    if is_outdated:
         queue.apply(functools.partial(_catch_up_with_policy, arrivals), "fill")
 
 

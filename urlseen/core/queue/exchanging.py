@@ -9,12 +9,12 @@ from typing import NamedTuple
 from urlseen.api import limits
 from urlseen.api.messages import Claims, UrlseenError
 from urlseen.core.queue import admitting, upkeep, walking
-from urlseen.core.queue.steps import Queue, slices, tries
+from urlseen.core.queue.steps import OpenStep, Queue, slices, tries
 from urlseen.frontier import claims, keys
 from urlseen.frontier.chunks import Whereabouts
 from urlseen.frontier.entries import SLICE, Order, Want
 from urlseen.frontier.step import Step, void_key
-from urlseen.frontier.storage import Change, Span
+from urlseen.frontier.storage import Change, Span, Survey
 from urlseen.frontier.turns import Claiming, Turns, room_in_answer
 
 # After a refused write, a server looks so many times as far for hosts, and starts at a random one.
@@ -50,7 +50,7 @@ def settle(queue: Queue, orders: Sequence[Order], found: dict[str, Whereabouts] 
 def _settle(queue: Queue, orders: Sequence[Order], found: dict[str, Whereabouts]) -> None:
     is_operators = any(order.token is None for order in orders)
     for _ in tries():
-        with queue.step() as step:
+        with queue.step([order.host for order in orders]) as step:
             step.bring_to_hand(found)
             step.settle(orders)
             refused = queue.write(step, "instruct" if is_operators else "drain")
@@ -82,11 +82,11 @@ def _claim(queue: Queue, orders: Sequence[Order], wants: Sequence[Want]) -> list
     return [Claims(claims.shown(x.claims), outlook.unfinished, outlook.next_due_seconds) for x in claimings]
 
 
-def _finish_claims(queue: Queue, claimings: Sequence[Claiming], step: Step) -> _Outlook:
+def _finish_claims(queue: Queue, claimings: Sequence[Claiming], step: OpenStep) -> _Outlook:
     deadline = time.monotonic() + _CONTENDED_SECONDS
     while short := [x for x in claimings if x.is_cut_short and (not x.claims or time.monotonic() < deadline)]:
         step = _claim_step(queue, (), short)
-    outlook = _outlook(queue, step)
+    outlook = _outlook(step, step.last.survey)
     if outlook.has_chores:
         upkeep.place_some(queue)
     if queue.inbox and not any(claiming.claims for claiming in claimings):
@@ -95,19 +95,20 @@ def _finish_claims(queue: Queue, claimings: Sequence[Claiming], step: Step) -> _
         elif outlook.unfinished:
             return outlook
         # The job is over only if nothing was unfinished before the inbox was read, or was finished since.
-        before, outlook = outlook, _outlook(queue, step)
+        before, outlook = outlook, _outlook(step, queue.records.survey(_NEXT))
         if not outlook.unfinished and before.counts != outlook.counts:
             return outlook._replace(unfinished=1)
     return outlook
 
 
-def _claim_step(queue: Queue, orders: Sequence[Order], claimings: Sequence[Claiming]) -> Step:
+def _claim_step(queue: Queue, orders: Sequence[Order], claimings: Sequence[Claiming]) -> OpenStep:
     """Settle all the orders, and claim up to a slice."""
     for _ in tries():
         before = [len(claiming.claims) for claiming in claimings]
-        with queue.step() as step:
-            _serve(queue, step, orders, claimings)
-            refused = queue.write(step, "drain")
+        ready, spread = _first_hosts(queue, sum([claiming.room for claiming in claimings]))
+        with queue.step([order.host for order in orders], [ready, *_NEXT[1:]]) as step:
+            _serve(step, ready, spread, orders, claimings)
+            refused = queue.write(step, "drain", _NEXT)
         if not refused:
             break
         for claiming, first in zip(claimings, before, strict=True):
@@ -118,20 +119,21 @@ def _claim_step(queue: Queue, orders: Sequence[Order], claimings: Sequence[Claim
     return step
 
 
-def _serve(queue: Queue, step: Step, orders: Sequence[Order], claimings: Sequence[Claiming]) -> None:
-    room = sum([claiming.room for claiming in claimings])
-    is_contended = time.monotonic() < queue.refused_at + _CONTENDED_SECONDS
-    ready = Span.under(keys.READY, min(room, SLICE) + 1)
-    if is_contended:
-        ready = ready._replace(most=min(_WIDER * max(room, _WIDER), 2 * SLICE))
-    survey = queue.records.survey([ready, *upkeep.due_spans(step.moment.now)])
-    marks, *due = survey.marks
-    step.moment.stamp = max(step.moment.stamp, survey.stamp)
-    names = [keys.name_after_time(mark) for some in due for mark in some]
-    step.open(names + [order.host for order in orders])
-    step.touch(names)
+def _first_hosts(queue: Queue, room: int) -> tuple[Span, float]:
+    if time.monotonic() < queue.refused_at + _CONTENDED_SECONDS:
+        return Span.under(keys.READY, min(_WIDER * max(room, _WIDER), 2 * SLICE)), random.random()
+    return Span.under(keys.READY, min(room, SLICE) + 1), 0.0
+
+
+def _serve(
+    step: OpenStep, ready: Span, spread: float, orders: Sequence[Order], claimings: Sequence[Claiming]
+) -> None:
+    assert step.first.survey
+    marks, wakes, chores, _ = step.first.survey.marks
+    if any(keys.time_in(mark) <= step.moment.now for mark in wakes + chores):
+        upkeep.bring_in(step)
     step.settle(orders)
-    turns = Turns(step, ready, marks, random.random() if is_contended else 0.0)
+    turns, room = Turns(step, ready, marks, spread), sum([claiming.room for claiming in claimings])
     size = sum([claiming.size for claiming in claimings])
     for claiming in claimings:
         room, size_before = room - claiming.room, claiming.size
@@ -141,8 +143,9 @@ def _serve(queue: Queue, step: Step, orders: Sequence[Order], claimings: Sequenc
         entry.payload = payload
 
 
-def _outlook(queue: Queue, step: Step) -> _Outlook:
-    survey, now = queue.records.survey(_NEXT), step.moment.now
+def _outlook(step: Step, survey: Survey | None) -> _Outlook:
+    assert survey
+    now = step.moment.now
     ready, wakes, chores, moving = survey.marks
     unfinished = survey.counts.pending + survey.counts.claimed
     has_chores = bool(moving or step.moment.policy.review)

@@ -7,7 +7,7 @@ of their numbers, so that a move which is cut short loses none, and takes none t
 import functools
 from collections.abc import Sequence
 
-from urlseen.core.queue.steps import Queue
+from urlseen.core.queue.steps import OpenStep, Queue
 from urlseen.frontier import chunks, keys
 from urlseen.frontier.chunks import Need
 from urlseen.frontier.entries import SLICE, SLICE_BYTES, Arrival, Entry, size_of
@@ -29,7 +29,7 @@ def move_some(queue: Queue) -> bool:
         sources = leaving.touch([mark[1:].decode() for mark in marks])
         moving = [source for source in sources if source.is_moving]
         taken = _take_out(leaving, moving)
-        arriving = Step(queue.records, leaving.moment)
+        arriving = OpenStep(queue.records, queue.known, leaving.moment)
         targets = _put_in(arriving, moving, taken, leaving.payloads(taken))
         # Read after the targets: if another server has moved these meanwhile, its note may be gone.
         stored = queue.records.get([source.key for source in moving])

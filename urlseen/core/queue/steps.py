@@ -4,7 +4,7 @@ import contextlib
 import functools
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from msgspec import msgpack
@@ -14,10 +14,11 @@ from urlseen.core.settings import Settings
 from urlseen.frontier import keys
 from urlseen.frontier.blocks import BlockList
 from urlseen.frontier.entries import SLICE, SLICE_BYTES
+from urlseen.frontier.known_hosts import KnownHosts
 from urlseen.frontier.open_host import Moment
 from urlseen.frontier.policy import Groups, Lists, Policy
 from urlseen.frontier.step import Step
-from urlseen.frontier.storage import VERSION_BYTES, Change, Purpose
+from urlseen.frontier.storage import VERSION_BYTES, Change, Purpose, Reading, Span
 from urlseen.stores.base import FilterData
 
 Item = TypeVar("Item")
@@ -39,13 +40,19 @@ class Rulebook:
         return BlockList(self.lists.blocks, self._settings.url_rules())
 
 
+class OpenStep(Step):
+    first: Reading
+    last: Reading
+    """The look that came with its write, if it has written."""
+
+
 class Queue:
     """What the other modules of this package work on. It holds nothing that a store lacks."""
 
     def __init__(self, data: FilterData) -> None:
         self.data, self.records, self.inbox = data, data.records, data.inbox
         self.settings = Settings.stored_in(data.seen.bits.load())
-        self.stamp = 0
+        self.known, self.stamp = KnownHosts(), 0
         self.refused_at = self.paced_at = self.last_now = -float("inf")
         self.visits_untidied = 0
         self._policy: tuple[bytes | None, Policy] = (None, Policy())
@@ -56,32 +63,41 @@ class Queue:
         wanted: int | None = self.data.seen.bits.load().labels.get("log_bytes")
         return self.data.usual_log_bytes if wanted is None else wanted
 
-    def moment(self) -> Moment:
-        now, stamp, stored = self.records.begin()
-        self.last_now = now
-        known, policy = self._policy
+    def moment(self, reading: Reading | None = None) -> Moment:
+        now, stamp, stored, _, survey = reading or self.records.look()
+        self.last_now, (known, policy) = now, self._policy
         if stored != known:
             self._policy = (stored, policy := _policy_in(stored))
         groups = self._rulebook_of(policy).groups
         max_attempts = self.data.seen.bits.load().labels["max_attempts"]
-        return Moment(now, max(stamp, self.stamp), policy, groups, max_attempts, self.log_bytes > 0)
+        stamp = max(stamp, self.stamp, survey.stamp if survey else 0)
+        return Moment(now, stamp, policy, groups, max_attempts, self.log_bytes > 0)
 
     def rulebook(self) -> Rulebook:
         return self._rulebook_of(self.moment().policy)
 
     @contextlib.contextmanager
-    def step(self) -> Iterator[Step]:
+    def step(self, names: Iterable[str] = (), spans: Sequence[Span] | None = None) -> Iterator[OpenStep]:
+        """The hosts that are named, and a survey of the spans, come with the step's first read."""
         with self.records.stepping():
-            yield Step(self.records, self.moment())
+            names = list(dict.fromkeys(names))
+            wanted = self.known.keys_to_read(names)
+            reading = self.records.look(wanted, spans)
+            step = OpenStep(self.records, self.known, self.moment(reading))
+            step.first = step.last = reading
+            step.open_as_read(names, wanted, reading.values)
+            yield step
 
-    def write(self, step: Step, purpose: Purpose) -> set[str]:
+    def write(self, step: OpenStep, purpose: Purpose, spans: Sequence[Span] | None = None) -> set[str]:
         """Return the hosts that another step has changed meanwhile. Their changes are not written."""
-        if not (changes := step.changes()):
-            return set()
-        self.stamp = step.moment.stamp
-        self.visits_untidied += sum([len(change.visits) for change in changes])
-        if refused := self.records.write(changes, self.stamp, purpose):
+        refused: set[str] = set()
+        if changes := step.changes():
+            self.stamp = step.moment.stamp
+            self.visits_untidied += sum([len(change.visits) for change in changes])
+            refused, step.last = self.records.write(changes, self.stamp, purpose, spans)
+        if refused:
             self.refused_at = time.monotonic()
+        self.known.keep([host for name, host in step.hosts.items() if name not in refused], step.version)
         return refused
 
     def apply(self, work: Callable[[Step], object], purpose: Purpose) -> None:

@@ -11,7 +11,8 @@ from urlseen.frontier import keys
 from urlseen.frontier.entries import SLICE
 from urlseen.frontier.open_host import Moment
 from urlseen.frontier.policy import Policy, is_within
-from urlseen.frontier.storage import VERSION_BYTES, Change, Span
+from urlseen.frontier.step import Step
+from urlseen.frontier.storage import VERSION_BYTES, Change, Records, Span
 
 _SLICES_BEFORE_A_LOOK = 5
 _SAMPLE_SECONDS, _RECENT_SECONDS = 5, 300
@@ -22,9 +23,9 @@ _Samples = list[tuple[float, int]]
 """Times, each with how many visits were done by then."""
 
 
-def due_spans(now: float) -> list[Span]:
-    until = keys.TIME.pack(now) + keys.END
-    return [Span(letter, letter + until, SLICE // 2) for letter in (keys.WAKES, keys.CHORE)]
+def bring_in(step: Step) -> None:
+    """Place a slice of the hosts whose time has come."""
+    step.touch(list(map(keys.name_after_time, _due(step.records, step.moment))))
 
 
 def catch_up(queue: Queue) -> None:
@@ -96,13 +97,17 @@ def stats(queue: Queue) -> QueueStats:
     )
 
 
+def _due(records: Records, moment: Moment) -> list[bytes]:
+    spans = [Span(letter, letter + moment.time + keys.END, SLICE // 2) for letter in (keys.WAKES, keys.CHORE)]
+    return [mark for marks in records.marks(spans) for mark in marks]
+
+
 def _bring_in_some(queue: Queue) -> bool:
-    marks = [mark for some in queue.records.marks(due_spans(queue.moment().now)) for mark in some]
-    if marks:
+    if is_due := bool(_due(queue.records, queue.moment())):
         with queue.step() as step:
-            step.touch(list(map(keys.name_after_time, marks)))
+            bring_in(step)
             queue.write(step, "drain")  # Whoever came first has brought them in.
-    return bool(marks)
+    return is_due
 
 
 def _sample_pace(queue: Queue) -> None:

@@ -6,9 +6,8 @@ from typing import NamedTuple
 from urlseen.frontier import keys, piles
 from urlseen.frontier.chunks import Whereabouts
 from urlseen.frontier.entries import SLICE, Entry
-from urlseen.frontier.hosts import HostRecord
-from urlseen.frontier.open_host import decode_record
-from urlseen.frontier.storage import VERSION_BYTES, Records, Span
+from urlseen.frontier.hosts import HostRecord, record_in
+from urlseen.frontier.storage import Records, Span
 
 ALL_PILES = range(4)
 _RECORDS_AT_ONCE = 250
@@ -46,9 +45,10 @@ def hosts(records: Records, wanted: Iterable[str]) -> Iterator[tuple[str, HostRe
     """Yield those that have a record."""
     remaining = iter(wanted)
     while some := [name for _, name in zip(range(_RECORDS_AT_ONCE), remaining, strict=False)]:
-        for name, stored in zip(some, records.get([keys.key(keys.RECORD, x) for x in some]), strict=True):
+        values = records.get([keys.key(letter, name) for name in some for letter in (keys.RECORD, keys.HAND)])
+        for name, stored, hand in zip(some, values[::2], values[1::2], strict=True):
             if stored:
-                yield name, decode_record(stored[VERSION_BYTES:])
+                yield name, record_in(stored, hand)
 
 
 def parts_after(
@@ -103,10 +103,12 @@ def all_parts(
     while True:
         serials = range(known + 1, known + 1 + _CHUNKS_AT_ONCE)
         chunk_keys = [keys.numbered(keys.CHUNK, name, serial) for serial in serials]
-        stored, *values = records.get([keys.key(keys.RECORD, name), *chunk_keys])
+        stored, hand, *values = records.get(
+            [keys.key(keys.RECORD, name), keys.key(keys.HAND, name), *chunk_keys]
+        )
         if not stored:
             return
-        record, known = decode_record(stored[VERSION_BYTES:]), serials[-1]
+        record, known = record_in(stored, hand), serials[-1]
         for serial, value in zip(serials, values, strict=True):
             if value:
                 yield unseen(Part(name, record, _entries_in(value, needles), serial))

@@ -199,7 +199,7 @@ end
         )
 
     def tidy(self) -> None:
-        now = self._records.begin()[0]
+        now = self._records.look().now
         old = (int((now - _KEPT_SECONDS) * 1000), 0)
         bounds = (min(*column, old) for column in zip(*self._cursors()[1], strict=True))
         self._wire.run(

@@ -4,12 +4,12 @@ import contextlib
 import heapq
 import itertools
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar
 
 from urlseen.frontier import keys, visits
-from urlseen.frontier.storage import Change, Counts, Purpose, Records, Span, Survey
+from urlseen.frontier.storage import Change, Counts, Purpose, Reading, Records, Span, Survey
 from urlseen_bloom.redis.wire import Command, Wire, command, lua, script
 
 MARKER = "#"
@@ -33,15 +33,20 @@ return found
 """
 _POLICY_KEY = keys.key(keys.RECORD, keys.POLICY)
 
+Answer = TypeVar("Answer")
+_Question = tuple[list[Command], Callable[[list[Any]], Answer]]
+"""Commands, and what turns their replies into the answer. Several go in one trip."""
+
 
 class RedisRecords(Records):
-    is_shared = True
-
     def __init__(self, wire: Wire, shard_prefixes: Sequence[str], inbox_key: str | None) -> None:
         """Each shard of the bits is also a partition. `inbox_key` is given where that is in the same slot."""
         self._wire, self.partitions, self._inbox = wire, len(shard_prefixes), [inbox_key] if inbox_key else []
         self.values_keys = [f"{prefix}values" for prefix in shard_prefixes]
         self.marks_keys = [f"{prefix}marks" for prefix in shard_prefixes]
+        self._beginning = script(
+            _BEGIN, [self.values_keys[self.partition_of(keys.POLICY.encode())]], _POLICY_KEY
+        )
 
     def partition_of(self, host: bytes) -> int:
         if self.partitions == 1:
@@ -53,30 +58,13 @@ class RedisRecords(Records):
     def stepping(self) -> AbstractContextManager[object]:
         return contextlib.nullcontext()
 
-    def begin(self) -> tuple[float, int, bytes | None]:
-        key = self.values_keys[self.partition_of(keys.POLICY.encode())]
-        (seconds, microseconds), (marker, stamp, policy) = self._wire.call(script(_BEGIN, [key], _POLICY_KEY))
-        self._require(marker)
-        return int(seconds) + int(microseconds) / 1e6, int(stamp or 0), policy
+    def look(self, wanted: Sequence[bytes] = (), spans: Sequence[Span] | None = None) -> Reading:
+        commands, read = self._looking(wanted, spans)
+        return read(self._wire.run(commands))
 
     def get(self, wanted: Sequence[bytes]) -> list[bytes | None]:
-        if not wanted:
-            return []
-        if self.partitions == 1:
-            marker, *values = self._wire.call(command("HMGET", self.values_keys[0], MARKER, *wanted))
-            self._require(marker)
-            return list(values)
-        by_partition: dict[int, list[bytes]] = {}
-        for key in wanted:
-            by_partition.setdefault(self.partition_of(keys.host_in(key)), []).append(key)
-        replies = self._wire.run(
-            command("HMGET", self.values_keys[n], MARKER, *x) for n, x in by_partition.items()
-        )
-        found: dict[bytes, bytes | None] = {}
-        for some, (marker, *values) in zip(by_partition.values(), replies, strict=True):
-            self._require(marker)
-            found.update(zip(some, values, strict=True))
-        return [found[key] for key in wanted]
+        commands, read = self._getting(wanted)
+        return read(self._wire.run(commands)) if commands else []
 
     def marks(self, spans: Sequence[Span]) -> list[list[bytes]]:
         if any(span.host is None for span in spans):
@@ -84,6 +72,64 @@ class RedisRecords(Records):
         return self._wire.run(self._range(self.partition_of((x.host or "").encode()), x) for x in spans)
 
     def survey(self, spans: Sequence[Span] = ()) -> Survey:
+        commands, read = self._surveying(spans)
+        return read(self._wire.run(commands))
+
+    def write(
+        self, changes: Sequence[Change], stamp: int, purpose: Purpose, spans: Sequence[Span] | None = None
+    ) -> tuple[set[str], Reading]:
+        """A partition takes all or nothing, so what it does not object to is sent again without the rest."""
+        left = {0: list(changes)}
+        if self.partitions > 1:
+            left = {}
+            for change in changes:
+                left.setdefault(self.partition_of(change.key[1:-1]), []).append(change)
+        refused: set[str] = set()
+        # Only a single Redis keeps a pipeline in order.
+        looking, read = self._looking((), spans)
+        after = looking if self.partitions == 1 else []
+        while left:
+            replies = self._wire.run(
+                [*(self._writing(n, x, stamp, purpose) for n, x in left.items()), *after]
+            )
+            sent, left = left, {}
+            for (partition, some), failed in zip(sent.items(), replies, strict=False):
+                if failed := set(failed):
+                    refused |= {x.name for x in some if x.key in failed or not failed.isdisjoint(x.tickets)}
+                    if others := [change for change in some if change.name not in refused]:
+                        left[partition] = others
+        return refused, read(replies[1:] if after else self._wire.run(looking))
+
+    def _looking(self, wanted: Sequence[bytes], spans: Sequence[Span] | None) -> _Question[Reading]:
+        getting, read_values = self._getting(wanted)
+        surveying, read_survey = ([], None) if spans is None else self._surveying(spans)
+
+        def read(replies: list[Any]) -> Reading:
+            (seconds, microseconds), (marker, stamp, policy) = replies[0]
+            self._require(marker)
+            values = read_values(replies[1 : 1 + len(getting)])
+            survey = read_survey(replies[1 + len(getting) :]) if read_survey else None
+            return Reading(int(seconds) + int(microseconds) / 1e6, int(stamp or 0), policy, values, survey)
+
+        return [self._beginning, *getting, *surveying], read
+
+    def _getting(self, wanted: Sequence[bytes]) -> _Question[list[bytes | None]]:
+        by_partition: dict[int, list[bytes]] = {0: list(wanted)} if wanted and self.partitions == 1 else {}
+        for key in wanted if self.partitions > 1 else ():
+            by_partition.setdefault(self.partition_of(keys.host_in(key)), []).append(key)
+
+        def read(replies: list[Any]) -> list[bytes | None]:
+            found: dict[bytes, bytes | None] = {}
+            for some, (marker, *values) in zip(by_partition.values(), replies, strict=True):
+                self._require(marker)
+                found.update(zip(some, values, strict=True))
+            return list(map(found.__getitem__, wanted))
+
+        return [
+            command("HMGET", self.values_keys[n], MARKER, *some) for n, some in by_partition.items()
+        ], read
+
+    def _surveying(self, spans: Sequence[Span]) -> _Question[Survey]:
         """Each partition is first asked for about its share of a span."""
         shares = [min(span.most, 2 * span.most // self.partitions + 3) for span in spans]
         words = [
@@ -91,29 +137,16 @@ class RedisRecords(Records):
             for span, most in zip(spans, shares, strict=True)
             for x in (b"[" + span.start, b"(" + span.stop, most)
         ]
-        replies = self._wire.run(
-            script(_SURVEY, pair, *words) for pair in zip(self.values_keys, self.marks_keys, strict=True)
-        )
-        tallies, *found = zip(*replies, strict=True)
-        numbers = [[int(number or 0) for number in tally[1:]] for tally in tallies]
-        marks = [self._merged(*each) for each in zip(spans, shares, found, strict=True)]
-        return Survey(marks, Counts.added(row[1:] for row in numbers), max(row[0] for row in numbers))
 
-    def write(self, changes: Sequence[Change], stamp: int, purpose: Purpose) -> set[str]:
-        """A partition takes all or nothing, so what it does not object to is sent again without the rest."""
-        left: dict[int, list[Change]] = {}
-        for change in changes:
-            left.setdefault(self.partition_of(change.key[1:-1]), []).append(change)
-        refused: set[str] = set()
-        while left:
-            replies = self._wire.run(self._writing(n, some, stamp, purpose) for n, some in left.items())
-            sent, left = left, {}
-            for (partition, some), failed in zip(sent.items(), map(set, replies), strict=True):
-                if failed:
-                    refused |= {x.name for x in some if x.key in failed or not failed.isdisjoint(x.tickets)}
-                    if others := [change for change in some if change.name not in refused]:
-                        left[partition] = others
-        return refused
+        def read(replies: list[Any]) -> Survey:
+            tallies, *found = zip(*replies, strict=True)
+            numbers = [[int(number or 0) for number in tally[1:]] for tally in tallies]
+            marks = [self._merged(*each) for each in zip(spans, shares, found, strict=True)]
+            return Survey(marks, Counts.added(row[1:] for row in numbers), max(row[0] for row in numbers))
+
+        return [
+            script(_SURVEY, pair, *words) for pair in zip(self.values_keys, self.marks_keys, strict=True)
+        ], read
 
     def _writing(self, partition: int, changes: Sequence[Change], stamp: int, purpose: Purpose) -> Command:
         values = [pair for change in changes for pair in change.values.items()]

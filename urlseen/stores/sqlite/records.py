@@ -17,7 +17,7 @@ from msgspec import Struct, msgpack
 
 from urlseen.api.messages import FilterFull
 from urlseen.frontier import keys, visits
-from urlseen.frontier.storage import Change, Counts, Purpose, Records, Span, Survey
+from urlseen.frontier.storage import Change, Counts, Purpose, Reading, Records, Span, Survey
 from urlseen.stores.sqlite.database import Database
 from urlseen_bloom.bloom import Bloom
 
@@ -30,6 +30,7 @@ _BYTES_FOR_A_KEY = 200
 _PAGES_A_VACUUM = 200
 _POLICY_KEY = keys.key(keys.RECORD, keys.POLICY)
 _PUT = "INSERT INTO records VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
+_JOURNALED = keys.RECORD + keys.HAND
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
@@ -83,9 +84,11 @@ class SqliteRecords(Records):
             self._bits.lock.release()
         return not is_free
 
-    def begin(self) -> tuple[float, int, bytes | None]:
-        [policy] = self.get([_POLICY_KEY])
-        return time.time(), self._tally.stamp, policy
+    def look(self, wanted: Sequence[bytes] = (), spans: Sequence[Span] | None = None) -> Reading:
+        *values, policy = self.get([*wanted, _POLICY_KEY])
+        return Reading(
+            time.time(), self._tally.stamp, policy, values, None if spans is None else self.survey(spans)
+        )
 
     def get(self, wanted: Sequence[bytes]) -> list[bytes | None]:
         return self._read(lambda connection: self._get(connection, wanted)) if wanted else []
@@ -101,7 +104,9 @@ class SqliteRecords(Records):
 
         return self._read(read)
 
-    def write(self, changes: Sequence[Change], stamp: int, purpose: Purpose) -> set[str]:
+    def write(
+        self, changes: Sequence[Change], stamp: int, purpose: Purpose, spans: Sequence[Span] | None = None
+    ) -> tuple[set[str], Reading]:
         """The lock keeps every version as it was read."""
         if purpose == "fill":
             self._database.keep_spare_room()
@@ -116,7 +121,7 @@ class SqliteRecords(Records):
                     self._database.give_up_spare_room()
                 if not self._database.make_room():
                     raise
-        return set()
+        return set(), self.look((), spans)
 
     def serial(self) -> int:
         return self._read(lambda _: self._tally.serial)
@@ -207,12 +212,10 @@ class SqliteRecords(Records):
         may_empty_journal: bool = True,
         must_empty_journal: bool = False,
     ) -> None:
-        records: _Values = {}
         others: _Values = {}
         for change in changes:
             others |= change.values
-            if change.key in others:
-                records[change.key] = others.pop(change.key)
+        records = {key: others.pop(key) for key in list(others) if key[0] in _JOURNALED}
         added = [mark for change in changes for mark in change.added]
         tally = msgspec.structs.replace(
             self._tally, writes=self._tally.writes + 1, stamp=max(self._tally.stamp, stamp)
