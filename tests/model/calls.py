@@ -224,7 +224,7 @@ class Claim(Call):
 
     def parts(self, answer):
         alone = Claim(self.limit, self.lease_seconds, self.max_per_host, self.skip_hosts)
-        return Done(self.done).parts(answer[0]) + [(alone, ([], answer[1]))]
+        return [*Done(self.done).parts(answer[0]), (alone, ([], answer[1]))]
 
     def judge(self, model, answer, doubts):
         lost, look = answer

@@ -150,7 +150,7 @@ def test_the_named_points_exist(new_store):
     reached = set()
     with Crawl(new_store("redis"), removable=True) as crawl, crawl.points.listening(reached.add):
         crawl.call(record(crawl, *(f"{ONE}{n}" for n in range(5)), request="r"))
-        for call in (Forget([ONE]), SetHost("*"), Drop(host="a.example", block=True)):
+        for call in (Forget([ONE]), Claim(), SetHost("*"), Drop(host="a.example", block=True)):
             crawl.call(call)
     assert reached >= {*STEP_POINTS, *itertools.chain(*POINTS.values()), SENDING}
 

@@ -15,24 +15,25 @@ from urlseen.frontier.hosts import SavedHost
 from urlseen.frontier.open_host import Moment
 from urlseen.frontier.policy import Lists, Policy
 from urlseen.frontier.step import Step
+from urlseen.frontier.storage import Purpose
 from urlseen.urls.rules.hosts import DEFAULTS
 
 _host, _key = operator.attrgetter("host"), operator.attrgetter("key")
 
 
-def admit(queue: Queue, arrivals: Sequence[Arrival]) -> None:
+def admit(queue: Queue, arrivals: Sequence[Arrival], purpose: Purpose = "fill") -> None:
     """Store entries in their hosts' records. One that has a ticket is stored once, by whoever comes first."""
     if len(arrivals) > SLICE:
         arrivals = sorted(arrivals, key=_host)  # So that few hosts are written twice.
     for some in slices(arrivals, lambda x: len(x.entry.url) + len(x.entry.payload)):
-        _admit_slice(queue, some)
+        _admit_slice(queue, some, purpose)
 
 
-def take_leftovers(queue: Queue) -> bool:
+def take_leftovers(queue: Queue, purpose: Purpose = "fill") -> bool:
     """Admit what an enqueue has left in the inbox, or a failover has undone. Say whether there was any."""
     found = False
     for arrivals in queue.inbox.leftovers() if queue.inbox else ():
-        admit(queue, arrivals)
+        admit(queue, arrivals, purpose)
         found = True
     return found
 
@@ -75,7 +76,7 @@ def require_room_in_lists(queue: Queue, blocks: Sequence[Block] = (), groups: Se
         raise TooLarge(f'a filter may have {limits.MAX_GROUPS:,} groups; make one with group_by "domain"')
 
 
-def _admit_slice(queue: Queue, arrivals: Sequence[Arrival]) -> None:
+def _admit_slice(queue: Queue, arrivals: Sequence[Arrival], purpose: Purpose) -> None:
     forced: dict[str, set[bytes]] = {}
     for arrival in arrivals:
         if arrival.is_forced:
@@ -85,7 +86,7 @@ def _admit_slice(queue: Queue, arrivals: Sequence[Arrival]) -> None:
         with queue.step(map(_host, left)) as step:
             step.bring_to_hand(found)
             step.admit(left)
-            refused = queue.write(step, "fill")
+            refused = queue.write(step, purpose)
         is_outdated |= step.first.policy != step.last.policy
         left = [arrival for arrival in left if arrival.host in refused]
         if left and queue.inbox:
@@ -94,7 +95,7 @@ def _admit_slice(queue: Queue, arrivals: Sequence[Arrival]) -> None:
             break
         found = {name: where for name, where in found.items() if name in refused}
     if is_outdated:
-        queue.apply(functools.partial(_catch_up_with_policy, arrivals), "fill")
+        queue.apply(functools.partial(_catch_up_with_policy, arrivals), "instruct")
 
 
 def _catch_up_with_policy(arrivals: Sequence[Arrival], step: Step) -> None:

@@ -34,10 +34,10 @@ def read(queue: Queue) -> Iterator[tuple[bytes, bytes]]:
     links.
     """
     queue.data.check_queue()
-    admitting.take_leftovers(queue)
     yield LISTS, msgpack.encode(queue.rulebook().lists)
     yield HOSTS, msgpack.encode([SavedHost(DEFAULTS, queue.moment().policy.defaults)])
     with contextlib.closing(_Tape(queue)) as tape:
+        admitting.take_leftovers(queue, "instruct")  # A full Redis is worth a snapshot all the more.
         hosts = walking.hosts(queue.records, walking.names(queue.records))
         while some := list(itertools.islice(hosts, SLICE // 4)):
             yield HOSTS, msgpack.encode([_saved(name, record) for name, record in some])
@@ -93,7 +93,7 @@ class _Tape:
 
     def __init__(self, queue: Queue) -> None:
         self._queue, self._start, self._until = queue, 0, 0.0
-        if any(queue.records.survey().counts[:5]):
+        if queue.inbox or any(queue.records.survey().counts[:5]):
             with contextlib.suppress(FilterFull, Unavailable):
                 queue.change_policy(self._begin, "drain")
                 return
@@ -116,7 +116,7 @@ class _Tape:
     def arrivals(self) -> Iterator[list[Arrival]]:
         if not self._start:
             return
-        admitting.take_leftovers(self._queue)
+        admitting.take_leftovers(self._queue, "instruct")
         records, first = self._queue.records, keys.TAPED + keys.NUMBER.pack(self._start - 1) + keys.END
         end = (
             keys.TAPED + keys.NUMBER.pack(max(records.survey().stamp, self._queue.moment().stamp)) + keys.END
