@@ -184,7 +184,7 @@ VARIANTS = {
 
 
 def measure(contender: Contender, count: int) -> tuple[float, ...]:
-    """Return the microseconds of CPU for each page, of all servers, Redis and the client, and the pages a second."""
+    """Return the µs of CPU a page in all servers, in Redis and in the client, and the pages a second."""
 
     def clocks() -> tuple[float, ...]:
         ours, in_redis = (

@@ -21,6 +21,7 @@ REDIRECTS = (301, 302, 303, 307, 308)
 TEMPORARY_REDIRECTS = (302, 303, 307)
 NO_SUCH_PAGE = (404, 410)
 BUSY = (429, 503)
+HOST_ERRORS = (*BUSY, 502, 504)
 MAX_PAUSE_SECONDS = 3600
 HTML_TYPES = ("text/html", "application/xhtml+xml")
 # RFC 9309, section 2.5.
@@ -28,9 +29,11 @@ MAX_ROBOTS_BYTES = 500 * 1024
 
 
 class FetchFailed(Exception):
-    def __init__(self, cause: str, *, may_pass: bool, pause_seconds: float = 0) -> None:
+    def __init__(
+        self, cause: str, *, may_pass: bool, host_error: bool = False, pause_seconds: float = 0
+    ) -> None:
         super().__init__(cause)
-        self.may_pass = may_pass
+        self.may_pass, self.host_error = may_pass, host_error
         self.pause_seconds = pause_seconds
 
 
@@ -70,9 +73,15 @@ class Fetcher:
             async with self._session.get(target, allow_redirects=False) as response:
                 return await self._read(url, response)
         except TimeoutError:
-            raise FetchFailed(f"no answer in {self._settings.timeout_seconds:g} s", may_pass=True) from None
+            raise FetchFailed(
+                f"no answer in {self._settings.timeout_seconds:g} s", may_pass=True, host_error=True
+            ) from None
         except (aiohttp.ClientError, ValueError) as error:
-            raise FetchFailed(str(error) or type(error).__name__, may_pass=True) from error
+            cause, is_unreachable = (
+                str(error) or type(error).__name__,
+                isinstance(error, aiohttp.ClientConnectorError),
+            )
+            raise FetchFailed(cause, may_pass=True, host_error=is_unreachable) from error
 
     async def _read(self, url: str, response: aiohttp.ClientResponse) -> Fetched:
         status = response.status
@@ -80,7 +89,10 @@ class Fetcher:
             return Fetched(status, redirect=resolve(url, response.headers["Location"]))
         if status >= 300 and status not in NO_SUCH_PAGE:
             raise FetchFailed(
-                f"HTTP status {status}", may_pass=_may_pass(status), pause_seconds=_pause(response)
+                f"HTTP status {status}",
+                may_pass=_may_pass(status),
+                host_error=status in HOST_ERRORS,
+                pause_seconds=_pause(response),
             )
         if status in NO_SUCH_PAGE or response.content_type not in HTML_TYPES:
             return Fetched(status)
@@ -102,7 +114,11 @@ class Fetcher:
         """A missing robots.txt allows everything, and an unreachable one nothing (RFC 9309, 2.3.1)."""
         async with self._session.get(origin / "robots.txt") as response:
             if _may_pass(response.status):
-                raise FetchFailed(f"robots.txt has HTTP status {response.status}", may_pass=True)
+                raise FetchFailed(
+                    f"robots.txt has HTTP status {response.status}",
+                    may_pass=True,
+                    host_error=response.status in HOST_ERRORS,
+                )
             body = await _read_at_most(response, MAX_ROBOTS_BYTES) if response.ok else b""
         robots = Protego.parse(body.decode("utf-8-sig", errors="replace"))
         await self._pace.adopt(host_of(str(origin)), robots.crawl_delay(USER_AGENT))

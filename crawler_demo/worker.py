@@ -17,6 +17,7 @@ from urlseen import AsyncClient, Claim, InvalidInput, UrlseenError
 
 MAX_REDIRECTS = 10
 MAX_FETCHES = 100
+MAX_OUTCOME_CHARACTERS = 200
 RETRY_DELAY_SECONDS = 0.25
 # A crawl waits this long for a server that is down.
 OUTAGE_SECONDS = 600
@@ -81,13 +82,15 @@ class Worker:
                 fail=not failure.may_pass,
                 delay_seconds=RETRY_DELAY_SECONDS * 2 ** min(claim.attempt, 10),
                 host_delay_seconds=failure.pause_seconds,
+                host_error=failure.host_error,
             )
         else:
             if self._settings.output:
                 # One write in append mode, so that the workers' lines do not mix.
                 with self._settings.output.open("ab", buffering=0) as output:
                     output.write(msgspec.json.encode(visit) + b"\n")
-            await self._client.queue.done([claim.id])
+            outcome = f"{visit.status} {visit.redirect or ''}" if visit.status else "Forbidden by robots.txt"
+            await self._client.queue.done([claim.id], outcome=outcome.strip()[:MAX_OUTCOME_CHARACTERS])
             self._supervisor.send(visit)
 
     async def _visit(self, claim: Claim) -> Visit:

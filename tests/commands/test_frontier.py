@@ -68,8 +68,8 @@ def test_seeds_are_queued_once_and_bad_lines_are_named(urlseen, client, tmp_path
         == "queued 1 URLs\n"
     )
     assert urlseen("queue", "add", input="") == "queued 0 URLs\n"
-    now, later = sorted(client.queue.entries(), key=lambda entry: -entry.priority)
-    assert (now.url, now.priority, later.url) == ("https://a.example/", 7, "https://a.example/")
+    [later] = client.queue.entries()
+    assert (later.url, later.priority) == ("https://a.example/", 7)
     assert 3500 < later.due_seconds <= 3600
 
 
@@ -93,7 +93,9 @@ def test_a_trap_is_found_cut_and_kept_out(urlseen, client):
     assert "first 1;" in urlseen("hosts", "list", "--limit", 1)
 
     assert urlseen("queue", "drop", "--host", "trap.example", "--block").startswith("dropped 1,200 URLs")
-    assert rows(urlseen("queue", "blocks", "--json")) == [{"host": "trap.example", "prefix": None}]
+    assert rows(urlseen("queue", "blocks", "--json")) == [
+        {"host": "trap.example", "prefix": None, "pattern": None}
+    ]
     assert urlseen("queue", "add", input="https://trap.example/more") == "queued 0 URLs; 1 blocked\n"
     assert "--all" in urlseen("queue", "unblock", status=2)
     assert urlseen("queue", "unblock", "--host", "trap.example") == "lifted 1 blocks\n"

@@ -333,7 +333,7 @@ class Model:
     def release(self, entry, how, payload=None):
         host = self.host(entry.host)
         self._end_claim(entry, payload, rests=how.attempted)
-        self._give_attempt_back(entry, not how.attempted)
+        self._give_attempt_back(entry, not how.attempted, how.error or how.host_error)
         if how.host_error and entry.errors_before == host.errors_ever:
             host.errors.append(entry)
             host.erred_at, host.errors_ever, host.suspect_has_ended = self.now, host.errors_ever + 1, False
@@ -364,9 +364,9 @@ class Model:
     def _rest(self, name, start):
         self.host(name).rests.append(start + self.setting(name, "delay_seconds"))
 
-    def _give_attempt_back(self, entry, is_wanted):
+    def _give_attempt_back(self, entry, is_wanted, was_tried=False):
         entry.attempts -= is_wanted
-        if is_wanted and not entry.attempts and entry.visit == 1:
+        if is_wanted and entry.visit == 1 and not (was_tried or entry.attempts or entry.error):
             entry.was_tried, self.host(entry.host).tried = False, max(self.host(entry.host).tried - 1, 0)
 
     def _give_back(self, entry, error, at, how=None):

@@ -111,7 +111,11 @@ class Points(contextlib.ExitStack):
         _, _, count, *words = reader.gets()
         keys = [key.decode() for key in words[: int(count)]]
         return script(
-            _told_the_time(command.source), keys, *words[len(keys) :], int(self.now), round(self.now % 1 * 1e6)
+            _told_the_time(command.source),
+            keys,
+            *words[len(keys) :],
+            int(self.now),
+            round(self.now % 1 * 1e6),
         )
 
 

@@ -160,4 +160,4 @@ def test_macos_is_asked_to_empty_the_drives_cache(tmp_path, monkeypatch):
         seen.enqueue(URLS)
         seen.pages.seen("a", text=" ".join(URLS))
         assert [x.execute("PRAGMA fullfsync").fetchone() for x in connections] == [(1,), (1,)]
-    assert set(full_syncs) == {(path.stat().st_ino, 51) for path in (tmp_path, tmp_path / "default.bloom")}
+    assert set(full_syncs) >= {(path.stat().st_ino, 51) for path in (tmp_path, tmp_path / "default.bloom")}

@@ -8,6 +8,7 @@ from tests.support.cluster_faults import (
     enqueue_through_a_failover,
     enqueueing,
     holder,
+    holder_of_host,
     let_more_through,
     migrate_a_slot,
 )
@@ -48,7 +49,7 @@ def test_claims_and_readiness_go_on_while_a_slot_is_half_moved(serve):
         server = serve("--store", cluster.url, "--capacity", 10_000)
         server.post("/seen", {"urls": urls(300), "enqueue": True})
         finished = []
-        for pattern in ("*:queue", "*:log", "*:receipts", "*:filter:*"):
+        for pattern in ("*:values", "*:inbox", "*:receipts", "*:filter:*"):
             source = holder(cluster.primaries, pattern)
             target = next(node for node in cluster.primaries if node is not source)
             for _ in migrate_a_slot(cluster, source, target, pattern):
@@ -62,10 +63,11 @@ def test_claims_and_readiness_go_on_while_a_slot_is_half_moved(serve):
         assert sorted(finished + [claim["url"] for claim in rest]) == sorted(urls(300))
 
 
-def test_when_the_node_with_the_queues_home_fails_every_url_is_fetched_or_new_again(serve):
+def test_when_the_node_with_a_hosts_record_fails_every_url_is_fetched_or_new_again(serve):
     with Cluster(replicas=True, node_timeout_ms=1000) as cluster:
-        server = serve("--store", cluster.url, "--capacity", 10_000, "--error-rate", 1e-9)
-        home = holder(cluster.primaries, "*:queue")
+        server = serve(
+            "--store", f"{cluster.url}?wait_replicas=0", "--capacity", 10_000, "--error-rate", 1e-9
+        )
         fetched = set()
 
         def claim(limit):
@@ -77,6 +79,7 @@ def test_when_the_node_with_the_queues_home_fails_every_url_is_fetched_or_new_ag
 
         server.call("PUT", "/hosts/paused.example", {"paused": True})
         server.post("/seen", {"urls": urls(400) + urls(5, host="paused.example"), "enqueue": True})
+        home = holder_of_host(cluster.primaries, "example.org")
         claim(20)  # Their worker dies.
         catch_up(home)
         cut_off_replica(home, cluster.replicas[cluster.primaries.index(home)])

@@ -106,7 +106,7 @@ def test_after_an_empty_restart_deleting_the_filter_on_one_server_frees_them_all
 def test_an_evicted_queue_is_noticed_and_can_be_recovered(redis):
     with Filter(redis.url, capacity=100) as seen:
         seen.enqueue(urls(5))
-        redis.client.delete(*redis.client.keys("*:queue"))
+        redis.client.delete(*redis.client.keys("*:inbox"), *redis.client.keys("*:values"))
         for attempt in (seen.queue.claim, lambda: seen.enqueue(urls(1, 5))):
             with pytest.raises(DataLost, match="urlseen queue recover"):
                 attempt()

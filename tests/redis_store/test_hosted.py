@@ -122,7 +122,9 @@ def test_what_an_acl_lacks_is_named_at_the_start_and_when_it_is_needed(changes, 
 def test_a_redis_that_hides_its_settings_serves(missing, tmp_path):
     with Redis(config="".join(f'rename-command {name} ""\n' for name in missing)) as redis:
         warnings = Wire(redis.url).warnings()
-        assert ["set appendonly yes" in x for x in warnings] == ([] if "INFO" in missing else [True])
+        assert [
+            ("wait_replicas=1" if "INFO" in missing else "set appendonly yes") in x for x in warnings
+        ] == [True]
         with Filter(redis.url, capacity=9) as seen:
             assert seen.enqueue(urls(2)) == [False, False]
 
@@ -214,8 +216,8 @@ def test_an_enqueue_waits_for_the_append_only_file_or_says_why_it_cannot(redis_s
 
 @pytest.mark.peers
 @pytest.mark.parametrize("lost_by", [failovers.lost_by_sentinels, failovers.lost_by_a_cluster])
-def test_with_wait_replicas_a_failover_loses_no_acknowledged_url(lost_by):
-    assert lost_by("wait_replicas=1")[1] == 0
+def test_by_default_a_failover_loses_no_acknowledged_url(lost_by):
+    assert lost_by("db=0")[1] == 0
 
 
 @pytest.mark.peers

@@ -80,7 +80,9 @@ def test_a_blocked_trap_does_not_grow_back(serve, store):
     answer = enqueue(server, [trap[1], A[1]])
     assert answer["seen"] == [None, False] and [x["code"] for x in answer["errors"]] == ["blocked"]
     assert server.post("/check", {"url": trap[1]})["seen"] is False
-    assert server.get("/queue/blocks")["blocks"] == [{"host": None, "prefix": "https://a.example/calendar/"}]
+    assert server.get("/queue/blocks")["blocks"] == [
+        {"host": None, "prefix": "https://a.example/calendar/", "pattern": None}
+    ]
     assert server.call("DELETE", "/queue/blocks") == {"lifted": 1}
     assert enqueue(server, trap[1:])["seen"] == [False, False]
 

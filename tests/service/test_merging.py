@@ -12,7 +12,6 @@ from urlseen.core.catalog import Caps, Catalog
 from urlseen.core.dispatch.dispatcher import Caller, Dispatcher
 from urlseen.core.settings import Settings
 from urlseen.stores.local import FolderStore
-from urlseen.stores.sqlite.tables import Tables
 
 CALLER = Caller("default", 100)
 

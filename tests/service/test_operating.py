@@ -71,8 +71,8 @@ async def test_the_queue_over_http(serve, store):
     assert server.get("/queue?state=failed")["entries"][0]["error"] == "404"
     assert server.post("/queue/retry", {"host": "a.example"}) == {"retried": 1}
     server.post("/seen", {"urls": urls(25), "enqueue": True})
-    listed, after = [], "0.0"
-    while after:
+    listed, after = [], ""
+    while after is not None:
         page = server.get(f"/queue?host=example.org&limit=10&after={after}")
         listed += [entry["url"] for entry in page["entries"]]
         after = page["next"]
@@ -125,7 +125,7 @@ def test_the_worker_token_crawls_and_reads_and_does_nothing_else(serve):
         if server.request(method.upper(), re.sub("{.*}", "default", path), headers=worker)[0] in (401, 403)
     }
     assert refused == {
-        *("PUT /filters/{name}", "DELETE /filters/{name}", "POST /snapshots", "POST /sync"),
+        *("PUT /filters/{name}", "DELETE /filters/{name}", "POST /snapshots", "POST /sync", "POST /reset"),
         *("POST /forget", "POST /pages/forget", "POST /records/forget"),
         *("PUT /pages/settings", "PUT /records/settings", "POST /queue/drop", "POST /queue/retry"),
         *("DELETE /queue/blocks", "PUT /hosts/{host}", "DELETE /hosts/{host}", "POST /queue/recover"),

@@ -48,6 +48,11 @@ def holder(nodes, pattern):
     return next(node for node in nodes if node.client.keys(pattern))
 
 
+def holder_of_host(nodes, host):
+    record = f"h{host}\0"
+    return next(x for x in nodes if any(x.client.hexists(key, record) for key in x.client.keys("*:values")))
+
+
 def migrate_a_slot(cluster, source, target, pattern="*:bits:*"):
     """Move the slot of one of the source's keys, a key at a time."""
     slot = key_slot(source.client.keys(pattern)[0])
@@ -73,7 +78,7 @@ def enqueue_through_a_failover(holds_manifest):
     """Kill a primary whose replica lags. Return how many URLs are then pending, new again, and only seen."""
     with (
         Cluster(replicas=True, node_timeout_ms=1000) as cluster,
-        Filter(cluster.url, capacity=300, error_rate=1e-9) as seen,
+        Filter(f"{cluster.url}?wait_replicas=0", capacity=300, error_rate=1e-9) as seen,
     ):
         pairs = zip(cluster.primaries, cluster.replicas, strict=True)
         primary, replica = next(x for x in pairs if bool(x[0].client.keys("*:filter:*")) == holds_manifest)

@@ -2,7 +2,7 @@
 
 import time
 
-from tests.support.cluster_faults import cut_off_replica, enqueueing, holder, let_more_through
+from tests.support.cluster_faults import cut_off_replica, enqueueing, holder_of_host, let_more_through
 from tests.support.processes import wait_until
 from tests.support.redis_servers import Cluster, Sentinels
 from urlseen import Filter
@@ -18,10 +18,11 @@ def lost_by_sentinels(option):
 
 
 def lost_by_a_cluster(option):
-    """The same, where the primary that fails holds the queue's home."""
+    """The same, where the primary that fails holds the record of the URLs' host."""
     with Cluster(replicas=True, node_timeout_ms=1500) as cluster:
-        Filter(cluster.url, **_SETTINGS).close()
-        primary = holder(cluster.primaries, "*:queue")
+        with Filter(cluster.url, **_SETTINGS) as seen:
+            seen.hosts.set("example.org", max_claims=1000)
+        primary = holder_of_host(cluster.primaries, "example.org")
         replica = cluster.replicas[cluster.primaries.index(primary)]
 
         def give_it_a_replica():

@@ -17,7 +17,7 @@ TEXT = " ".join(f"word{number}" for number in range(200))
 
 def blocks(store):
     with Filter(store, create=False) as seen:
-        return [data for kind, data in frames.read(seen._engine.data) if kind == frames.BLOCKS]
+        return [data for kind, data in frames.read(seen._engine.data) if kind == frames.BITS]
 
 
 def restore(path, store, replace=False):

@@ -399,6 +399,11 @@ class WantedSettings(Struct, forbid_unknown_fields=True):
     max_attempts: int | None = None
     log_bytes: int | float | None = None
     group_by: str | None = None
+    rules_from: Annotated[list[str], Meta(max_length=10)] = []
+    """Filters whose host settings, groups and blocks a new one starts with.
+
+    The first that has a value wins.
+    """
 
 
 class Nothing(Struct, forbid_unknown_fields=True):
@@ -436,6 +441,7 @@ class Stats(SettingValues, frozen=True, kw_only=True):
     last_snapshot: float | None
     pages: int = 0
     records: int = 0
+    created: float | None = None
 
 
 class Broken(Struct):

@@ -115,7 +115,7 @@ class Catalog:
             if check_name(name) not in self.store.names():
                 settings = self.defaults.with_options(options)
                 self._require_room(settings)
-                created = create_filter(self.store, name, settings)
+                created = create_filter(self.store, name, settings, options.get("rules_from") or ())
             self.use(name, Engine.stats)  # Follows the name, if the filter that we hold was replaced.
             self.get(name).apply(options)
             return created
@@ -134,6 +134,12 @@ class Catalog:
             self.troubles.forget(name)
             if engine:
                 self._discard(engine)
+
+    def reset(self, name: str) -> None:
+        """Replace a filter, in one step, by an empty one with the same settings and host rules."""
+        with self._lock:
+            settings = self.use(name, lambda engine: Settings.stored_in(engine.seen.state()[0]))
+            create_filter(self.store, name, settings, [name], replace=True)
 
     def recover(self, name: str) -> None:
         if engine := self.opened.get(name):

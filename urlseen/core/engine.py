@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -64,7 +64,7 @@ class Engine:
         except UnknownFilter:
             if not create:
                 raise
-            create_filter(store, name, Settings().with_options(options))
+            create_filter(store, name, Settings().with_options(options), options.get("rules_from") or ())
             engine = cls(store, name)
         try:
             engine.apply(options)
@@ -217,6 +217,7 @@ class Engine:
             last_snapshot=manifest.labels.get("last_snapshot"),
             pages=self.data.index("pages").count(),
             records=self.data.index("records").count(),
+            created=manifest.labels.get("created"),
         )
 
     def check_health(self) -> None:
@@ -244,8 +245,20 @@ def _with_digests(arrivals: Mapping[int, Arrival], digests: bytes) -> list[Arriv
     return list(arrivals.values())
 
 
-def create_filter(store: Store, name: str, settings: Settings) -> bool:
-    """Make an empty filter, and say whether it was this call that did so."""
+@contextlib.contextmanager
+def _opened_beside(store: Store, name: str) -> Iterator[Engine]:
+    engine = Engine.open(store, name, {})
+    try:
+        yield engine
+    finally:
+        if not store.shares_its_data:
+            engine.data.close()
+
+
+def create_filter(
+    store: Store, name: str, settings: Settings, rules_from: Sequence[str] = (), replace: bool = False
+) -> bool:
+    """Make an empty filter with the host rules of some others, and say whether it was this call that did so."""
     if store.remains(name):
         raise DataLost(
             f"{store.shown} has the queue of a filter {name!r}, but {name}.bloom is missing. "
@@ -253,8 +266,12 @@ def create_filter(store: Store, name: str, settings: Settings) -> bool:
             f"and an empty filter, or run `urlseen filters delete {name}` to give up both"
         )
     try:
-        with store.creating(name, settings.new_manifest(time.time())):
-            pass
+        with store.creating(name, settings.new_manifest(time.time()), replace) as (data, _):
+            for other in rules_from:
+                with _opened_beside(store, other) as source:
+                    admitting.copy_rules(source.queue, Queue(data))
+            if rules_from:
+                upkeep.place_all(Queue(data))
     except Conflict:
         return False
     return True

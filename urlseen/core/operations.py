@@ -130,6 +130,13 @@ def recover(catalog: Catalog, name: str, body: Nothing) -> Stats:
     return catalog.use(name, Engine.stats)
 
 
+@_route("POST", "/reset")
+def reset(catalog: Catalog, name: str, body: Nothing) -> Stats:
+    """Start a crawl over: erase all but the filter's settings, its host rules and its blocks."""
+    catalog.reset(name)
+    return catalog.use(name, Engine.stats)
+
+
 @_route("GET", "/queue/blocks")
 def blocks(engine: Engine) -> Blocks:
     """List the hosts, prefixes and patterns that are kept off the queue."""

@@ -109,7 +109,7 @@ class Group:
         return arrivals
 
     def forced_arrivals(self, stored: Set[int]) -> list[Arrival]:
-        """Return those of the forced URLs, but for what is `stored`, or an earlier try of the request forced."""
+        """Return those of the forced URLs, unless they are `stored` or an earlier try forced them."""
         forced = []
         for recording, part in self._parts.items():
             if 1 in recording.forced and not self._told.get(recording, b"\0")[-1]:

@@ -13,6 +13,7 @@ from urlseen_bloom.manifest import Manifest, Shape
 
 _UNITS = {"w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _MAX_DROP_PARAMS_BYTES = 1000
+_TIMES = ("created", "last_snapshot")
 CHANGEABLE = ("max_attempts", "log_bytes")
 
 
@@ -30,12 +31,13 @@ class Options(TypedDict, total=False):
     max_attempts: int | None
     log_bytes: int | None
     group_by: str | None
+    rules_from: Sequence[str] | None
 
 
 class Settings(SettingValues, frozen=True, forbid_unknown_fields=True):
     @classmethod
     def stored_in(cls, manifest: Manifest) -> "Settings":
-        labels = {name: value for name, value in manifest.labels.items() if name != "last_snapshot"}
+        labels = {name: value for name, value in manifest.labels.items() if name not in _TIMES}
         if (version := labels.pop("rules_version")) != RULES_VERSION:
             raise DataLost.newer("the filter's set of URL rules", version, RULES_VERSION)
         try:
@@ -46,7 +48,7 @@ class Settings(SettingValues, frozen=True, forbid_unknown_fields=True):
             ) from None
 
     def with_options(self, options: Mapping[str, Any]) -> "Settings":
-        given = {name: value for name, value in options.items() if value is not None}
+        given = {name: value for name, value in options.items() if value is not None and name != "rules_from"}
         if isinstance(given.get("expire_after"), str):
             is_never = given["expire_after"].strip().lower() == "never"
             given["expire_after"] = None if is_never else parse_duration(given["expire_after"])
@@ -70,7 +72,10 @@ class Settings(SettingValues, frozen=True, forbid_unknown_fields=True):
         return UrlRules(self.rules, self.drop_params)
 
     def new_manifest(self, now: float) -> Manifest:
-        labels: dict[str, Any] = msgspec.structs.asdict(self) | {"rules_version": RULES_VERSION}
+        labels: dict[str, Any] = msgspec.structs.asdict(self) | {
+            "rules_version": RULES_VERSION,
+            "created": now,
+        }
         shape = Shape(**{name: labels.pop(name) for name in Shape.__struct_fields__})
         return Manifest.new(shape, labels, now)
 

@@ -13,9 +13,10 @@ from crawlee.storage_clients.models import ProcessedRequest
 
 from urlseen.api.client.clients import DEFAULT_SERVER, AsyncClient
 from urlseen.api.client.steps import DEFAULT_LEASE_SECONDS, to_claim
-from urlseen.api.limits import MAX_PRIORITY
+from urlseen.api.limits import MAX_OUTCOME_CHARACTERS, MAX_PRIORITY
 from urlseen.api.messages import Claim, Claims, Stats
 from urlseen.crawlee import payloads
+from urlseen.crawlee.fetches import Fetches
 
 logger = logging.getLogger("urlseen.crawlee")
 
@@ -52,6 +53,7 @@ class RequestManager(request_loaders.RequestManager):
         self._waiting = asyncio.Lock()
         self._ready_until = 0.0
         self._forefront = 0
+        self._fetches, self._is_watching = Fetches(), False
 
     async def add_request(
         self, request: str | Request, *, forefront: bool = False
@@ -76,6 +78,9 @@ class RequestManager(request_loaders.RequestManager):
     async def fetch_next_request(self) -> Request | None:
         """Claim a request that may be fetched now, or return None if none comes due within a second."""
         await self._open()
+        if not self._is_watching:
+            self._is_watching = True
+            self._fetches.watch_crawlers_of(self)
         while True:
             answer = await self._claim(0)
             if not answer.claims and answer.unfinished > len(self._held) and not self._waiting.locked():
@@ -97,10 +102,16 @@ class RequestManager(request_loaders.RequestManager):
         """Finish a request. One that Crawlee has given up on is parked as failed."""
         if not (claim := self._claim_of(request)):
             return None
+        fetch = self._fetches.take(request)
         if request.state == RequestState.ERROR:
-            await self._park(request, claim, f"Crawlee gave up after {request.retry_count} retries")
+            reason = f"Crawlee gave up after {request.retry_count} retries"
+            await self._park(
+                request, claim, f"{fetch.cause}; {reason}" if fetch.cause else reason, fetch.is_host_error
+            )
+        elif request.state == RequestState.SKIPPED:
+            await self.client.queue.done([claim.id], outcome="Forbidden by robots.txt", attempted=False)
         else:
-            await self.client.queue.done([claim.id])
+            await self.client.queue.done([claim.id], outcome=str(fetch.status) if fetch.status else None)
         self._let_go(request, claim)
         request.handled_at = request.handled_at or datetime.now(UTC)
         return _processed(request, was_present=True, was_handled=True)
@@ -109,11 +120,25 @@ class RequestManager(request_loaders.RequestManager):
         """Queue a request again as it is now, at the back or the front."""
         if not (claim := self._claim_of(request)):
             return None
-        # A release would keep its place and use an attempt, whereas Crawlee limits its retries itself.
-        if await self._enqueue([request], forefront, replacing=claim) == [None]:
+        fetch = self._fetches.take(request)
+        if fetch.is_host_error:
+            # Crawlee limits its retries itself, so this uses no attempt, and must ask for the host's rest.
+            await self.client.queue.release(
+                [claim.id],
+                error=fetch.cause,
+                attempted=False,
+                host_error=True,
+                host_delay_seconds=(await self.client.hosts.get(claim.host)).delay_seconds
+                if claim.host
+                else 0,
+                payloads=[_encoded(request)],
+            )
+        # A release would keep its place.
+        elif await self._enqueue([request], forefront, replacing=claim) == [None]:
             await self._park(request, claim, "Crawlee's retry could not be queued")
         else:
-            await self.client.queue.done([claim.id])
+            outcome = f"retried: {fetch.cause}"[:MAX_OUTCOME_CHARACTERS] if fetch.cause else "retried"
+            await self.client.queue.done([claim.id], outcome=outcome.encode(errors="replace").decode())
         self._let_go(request, claim)
         return _processed(request, was_present=True, was_handled=False)
 
@@ -129,7 +154,12 @@ class RequestManager(request_loaders.RequestManager):
         if self._held or self._is_more_ready():
             return False
         queue = (await self._stats()).queue
-        return not (queue.pending or queue.claimed)
+        if queue.pending or queue.claimed:
+            return False
+        if self._is_watching and queue.held and (left := await self.client.hosts._left_down()):
+            logger.warning("%s", left)
+        self._is_watching = False  # Another crawler may come next.
+        return True
 
     async def get_total_count(self) -> int:
         return (await self._stats()).count
@@ -199,7 +229,10 @@ class RequestManager(request_loaders.RequestManager):
             "priority": self._priorities([forefront or request.forefront for request in sent]),
         }
         if replacing:
-            step |= {"force": True, "hosts": [replacing.host] if replacing.host else None}
+            step |= {
+                "force": True,
+                "hosts": [replacing.host] if replacing.host[:1] not in ("", "*") else None,
+            }
         answer = (await self.client.exchange(enqueue=step)).enqueue
         assert answer and isinstance(answer.seen, list)
         for error in answer.errors or ():
@@ -225,11 +258,13 @@ class RequestManager(request_loaders.RequestManager):
     def _is_more_ready(self) -> bool:
         return time.monotonic() < self._ready_until
 
-    async def _park(self, request: Request, claim: Claim, reason: str) -> None:
+    async def _park(self, request: Request, claim: Claim, reason: str, host_error: bool = False) -> None:
         # `urlseen queue retry` then gives it all of its retries again.
         fresh = request.model_copy(update={"retry_count": 0}, deep=True)
         fresh.crawlee_data.session_rotation_count = None
-        await self.client.queue.release([claim.id], error=reason, fail=True, payloads=[_encoded(fresh)])
+        await self.client.queue.release(
+            [claim.id], error=reason, fail=True, host_error=host_error, payloads=[_encoded(fresh)]
+        )
 
     def _claim_of(self, request: Request) -> Claim | None:
         held = self._held.get(request.unique_key, [])

@@ -50,7 +50,7 @@ class Speller:
                 head, found, _ = self._rules.key(path + _REST).rpartition(_REST)
                 return head if found else prefix
         raise InvalidInput(
-            f"no URL starts with {standard.quoted(prefix)}; write it from https:// on, or as a pattern with *",
+            f"no URL starts with {standard.quoted(prefix)}; begin with https://, or use a pattern with *",
             "invalid_prefix",
         )
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field, msgpack
 
-from urlseen.api.messages import DataLost, HostState
+from urlseen.api.messages import HostState
 from urlseen.frontier.entries import DELAYED, PENDING, Entry
-from urlseen.frontier.piles import Pile
+from urlseen.frontier.piles import UNREADABLE, Pile, damaged
 from urlseen.frontier.storage import VERSION_BYTES
 
 ERRORS_UNTIL_DOWN = 10
@@ -211,12 +211,14 @@ _decode_hand = msgpack.Decoder(list[list[bytes]]).decode
 
 def record_in(stored: bytes, hand: bytes | None) -> HostRecord:
     """Both values must have been read at one moment."""
-    record = _decode_record(stored[VERSION_BYTES:])
+    try:
+        record = _decode_record(stored[VERSION_BYTES:])
+        lists = _decode_hand(hand or b"") if record.has_hand else None
+    except UNREADABLE as error:
+        raise damaged(error) from None
     piles = record.piles
-    if record.has_hand:
-        if not hand:
-            raise DataLost("part of a host's queue is missing; restore a snapshot")
-        for pile, items in zip(piles, _decode_hand(hand), strict=True):
+    if lists:
+        for pile, items in zip(piles, lists, strict=True):
             pile.items = items
         for index, rank in record.gone:
             del piles[index].items[bisect_left(piles[index].items, rank)]

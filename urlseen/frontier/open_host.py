@@ -214,7 +214,12 @@ class OpenHost(Change):
         choices = [
             (x, item, entry_in(item)) for x in open_piles for item in record.piles[x].items[:_PROBE_CHOICES]
         ]
-        return min(choices, key=lambda x: (x[2].number == abs(trouble.suspect), x[2].attempts, x[1]))[:2]
+        suspect = abs(trouble.suspect)
+        ranked = (
+            (x.number == suspect, x.errors_before, bool(x.error), item, pile) for pile, item, x in choices
+        )
+        *_, item, pile = min(ranked)
+        return pile, item
 
     def claim(self, entry: Entry, token: str, lease_seconds: float) -> None:
         record = self.record

@@ -11,8 +11,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from msgspec import Struct, msgpack
+from msgspec import DecodeError, Struct, msgpack
 
+from urlseen.api.messages import DataLost
 from urlseen.files.zstd import zstd
 from urlseen.frontier.entries import Entry
 
@@ -30,14 +31,23 @@ _MOST_BYTES = 32 * 1024
 _MOST_AGES = 8
 _MOST_NEEDLES = 16
 
+UNREADABLE = (DecodeError, UnicodeError, zstd.ZstdError)
 encode = msgpack.Encoder().encode
 _decode = msgpack.Decoder(Entry).decode
 _decode_chunk = msgpack.Decoder(tuple[int, list[bytes]]).decode
-_compressor = zstd.ZstdCompressor(level=1)
+_PARAMETER = zstd.CompressionParameter
+_compressor = zstd.ZstdCompressor(options={_PARAMETER.compression_level: 1, _PARAMETER.checksum_flag: 1})
 
 
 def entry_in(item: bytes) -> Entry:
-    return _decode(item[RANK.size :])
+    try:
+        return _decode(item[RANK.size :])
+    except UNREADABLE as error:
+        raise damaged(error) from None
+
+
+def damaged(cause: object) -> DataLost:
+    return DataLost(f"part of the queue is damaged ({cause}); restore a snapshot")
 
 
 def packed(pile: int, items: list[bytes]) -> bytes:
@@ -46,7 +56,10 @@ def packed(pile: int, items: list[bytes]) -> bytes:
 
 def unpacked(chunk: bytes, needles: Collection[bytes] = ()) -> tuple[int, list[bytes]]:
     """Return a chunk's pile and items. With `needles`, one that holds none of them may be given as empty."""
-    plain = zstd.decompress(chunk)
+    try:
+        plain = zstd.decompress(chunk)
+    except UNREADABLE as error:
+        raise damaged(error) from None
     if 0 < len(needles) <= _MOST_NEEDLES and not any(needle in plain for needle in needles):
         return 0, []
     return _decode_chunk(plain)

@@ -45,7 +45,7 @@ def lapse(host: OpenHost, entry: Entry, is_void: bool) -> None:
     ended, entry.due = entry.due, 0.0
     if is_void:
         entry.token = ""
-        _give_attempt_back(host, entry)
+        _give_attempt_back(host, entry, was_tried=False)
         host.put(entry, PENDING)
         return
     entry.error = host.record.last_error = LEASE_RAN_OUT
@@ -87,7 +87,7 @@ def _apply(host: OpenHost, entry: Entry, order: Order) -> None:
     if entry.state is CLAIMED if order.token is None else attempted:
         host.rest(host.moment.now)
     if not attempted:
-        _give_attempt_back(host, entry)
+        _give_attempt_back(host, entry, was_tried=bool(settlement.error or settlement.host_error))
     if settlement.payloads and settlement.payloads[index]:
         host.set_payload(entry, settlement.payloads[index])
     entry.token, entry.due = "", 0.0
@@ -175,7 +175,8 @@ def _end_visit(host: OpenHost, entry: Entry, outcome: str) -> None:
         trouble.suspect = -entry.number
 
 
-def _give_attempt_back(host: OpenHost, entry: Entry) -> None:
+def _give_attempt_back(host: OpenHost, entry: Entry, was_tried: bool) -> None:
+    """A URL that was never tried gives its share of the budget back too."""
     entry.attempts -= 1
-    if not entry.attempts and entry.visit == 1 and entry.is_counted:
+    if entry.is_counted and entry.visit == 1 and not (was_tried or entry.attempts or entry.error):
         entry.is_counted, host.record.spent = False, max(host.record.spent - 1, 0)

@@ -123,7 +123,7 @@ class Turns:
             heapq.heappush(self._heap, mark + host.key[1:-1])
 
     def _open_next(self, first: bytes, count: int, want: Want) -> None:
-        """Read the hosts that are likely to be served, and let each stand by its record instead of its mark."""
+        """Read the hosts that are likely to be served, and rank each by its record instead of its mark."""
         hosts, heap = self._step.hosts, self._heap
         heap.sort()
         marks = {x[_NAME_AT:].decode(): x for x in (first, *heap[: count - 1])}

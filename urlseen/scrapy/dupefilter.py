@@ -11,7 +11,7 @@ from twisted.internet.defer import succeed
 from urlseen.scrapy import redirects
 from urlseen.scrapy.command import is_trial
 from urlseen.scrapy.filters import CrawlFilter, CrawlFilters, logger, note_outage, stop_crawl
-from urlseen.scrapy.identity import Identity
+from urlseen.scrapy.identity import Identity, url_as_fetched
 from urlseen_bloom.errors import Unavailable, UrlseenError
 
 
@@ -97,7 +97,7 @@ class DupeFilter(RFPDupeFilter):
         old = self._old_set
         was_seen = old is not None and old.server.sismember(old.key, old.request_fingerprint(request))
         key = self._identity.key(request)
-        seen = None if key else client.seen_many([request.url])[0]
+        seen = None if key else client.seen_many([url_as_fetched(request)])[0]
         if seen is None:
             seen = client.seen_many(keys=[key or self._identity.fingerprint(request)])[0]
         return bool(seen or was_seen)

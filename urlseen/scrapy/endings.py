@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from urlseen.api.limits import MAX_OUTCOME_CHARACTERS
 from urlseen.scrapy.jobs import Job
 from urlseen.scrapy.options import ADAPTIVE, CHANGED, revisit_of
 from urlseen.scrapy.payloads import Payloads, Trail
@@ -12,6 +13,8 @@ from urlseen.scrapy.payloads import Payloads, Trail
 class Done(NamedTuple):
     again_seconds: float | None = None
     changed: bool | None = None
+    outcome: str | None = None
+    attempted: bool = True
 
 
 class Release(NamedTuple):
@@ -22,6 +25,8 @@ class Release(NamedTuple):
     attempted: bool = False
     delay_seconds: float = 0
     host_delay_seconds: float = 0
+    host_error: bool = False
+    again_seconds: float | None = None
 
 
 class Ending(NamedTuple):
@@ -40,7 +45,7 @@ def needs_rest(job: Job) -> bool:
     return bool(job.fetched_at and (job.is_given_back or job.sequel))
 
 
-def ending_of(job: Job, payloads: Payloads, rest_seconds: float) -> Ending:
+def ending_of(job: Job, payloads: Payloads, rest_seconds: float, least_interval: float) -> Ending:
     pause = max(job.pause_seconds, rest_seconds)
     try:
         if job.is_given_back:
@@ -49,11 +54,27 @@ def ending_of(job: Job, payloads: Payloads, rest_seconds: float) -> Ending:
             return _retried(job, payloads, pause) if job.sequel else _done(job, payloads)
     except ValueError as error:
         job.fail(str(error))
-    terms = Release(job.error, fail=True, attempted=True, host_delay_seconds=job.pause_seconds)
+    terms = Release(
+        job.error, True, True, 0, job.pause_seconds, job.is_host_error, _interval(job, least_interval)
+    )
     try:
         return Ending(job, terms, _fresh_payload(job, payloads, job.trail.digest))
     except Exception:  # The original, like any payload, can be anything at all.
         return Ending(job, terms)
+
+
+def _interval(job: Job, least_interval: float) -> float | None:
+    """Return the interval of a request that has failed.
+
+    The queue knows an adaptive one from its first visit on.
+    """
+    try:
+        revisit = revisit_of(job.request)
+    except ValueError:
+        return None
+    if revisit == ADAPTIVE:
+        return least_interval if job.claim.visit == 1 else None
+    return float(revisit) if revisit else None
 
 
 def _given_back(job: Job, payloads: Payloads, pause_seconds: float) -> Ending:
@@ -61,7 +82,9 @@ def _given_back(job: Job, payloads: Payloads, pause_seconds: float) -> Ending:
         return Ending(job, Release(host_delay_seconds=pause_seconds))
     trail = msgspec.structs.replace(_onward_trail(job, payloads), pauses=job.trail.pauses + 1)
     payload = payloads.write(payloads.read(job.claim), trail, job.claim.url)
-    return Ending(job, Release(job.setback, host_delay_seconds=pause_seconds), payload)
+    return Ending(
+        job, Release(job.setback, host_delay_seconds=pause_seconds, host_error=job.is_host_error), payload
+    )
 
 
 def _retried(job: Job, payloads: Payloads, pause_seconds: float) -> Ending:
@@ -71,20 +94,22 @@ def _retried(job: Job, payloads: Payloads, pause_seconds: float) -> Ending:
     except ValueError:
         raise UnstorableSequel from None
     terms = Release(job.setback, delay_seconds=job.backoff_seconds or 0, host_delay_seconds=pause_seconds)
-    return Ending(job, terms, payload)
+    return Ending(job, terms._replace(host_error=job.is_host_error), payload)
 
 
 def _done(job: Job, payloads: Payloads) -> Ending:
     revisit = None if job.has_moved else revisit_of(job.request)
+    # Scrapy's delay spaces downloads, so what robots.txt or a cache has answered costs the host no rest.
+    done = Done(outcome=job.outcome and job.outcome[:MAX_OUTCOME_CHARACTERS], attempted=bool(job.fetched_at))
     if revisit is None:
-        return Ending(job, Done())
+        return Ending(job, done)
     if revisit != ADAPTIVE:
-        return Ending(job, Done(again_seconds=float(revisit)), _fresh_payload(job, payloads, None))
+        return Ending(job, done._replace(again_seconds=float(revisit)), _fresh_payload(job, payloads, None))
     digest = job.digest or job.trail.digest
     changed = job.request.meta.get(CHANGED)
     if changed is None:
         changed = digest is None or digest != job.trail.digest
-    return Ending(job, Done(changed=bool(changed)), _fresh_payload(job, payloads, digest))
+    return Ending(job, done._replace(changed=bool(changed)), _fresh_payload(job, payloads, digest))
 
 
 def _onward_trail(job: Job, payloads: Payloads) -> Trail:

@@ -20,19 +20,17 @@ from scrapy.spidermiddlewares.httperror import HttpError, HttpErrorMiddleware
 from twisted.internet.defer import succeed
 from twisted.python.failure import Failure
 
+from urlseen.api import host_errors
 from urlseen.scrapy.filters import BadSetting, stop_crawl
 from urlseen.scrapy.jobs import Job
 from urlseen.scrapy.options import ADAPTIVE, REVISIT
+from urlseen.scrapy.outcomes import NO_SUCH_PAGE, describe, is_unwanted, outcome_of
 from urlseen.scrapy.politeness import Politeness, pause_asked_by
-from urlseen.scrapy.redirects import PROBE
-from urlseen.scrapy.similar import DROPPED_PAGE
-from urlseen.scrapy.slots import SLOT, host_for
+from urlseen.scrapy.redirects import PROBE, is_temporary
+from urlseen.scrapy.slots import SLOT, host_for, is_on_claimed_host
 from urlseen_bloom.errors import UrlseenError
 
-NO_SUCH_PAGE = (404, 410)
-# Any other `IgnoreRequest`, such as a redirect loop or a middleware's ban detection, leaves a page unfetched.
-NOT_WANTED = ("Forbidden by robots.txt", "Filtered offsite request", DROPPED_PAGE)
-# After so many, a `Retry-After` uses a retry, or one page could keep its host paused for good.
+# After so many, a 429 or a `Retry-After` uses a retry, or one page could keep its host paused for good.
 MAX_PAUSES = 20
 # What to claim at a time when CONCURRENT_REQUESTS sets no limit.
 UNLIMITED_ROOM = 100
@@ -75,6 +73,8 @@ class Engine:
         handlers = self._downloader.handlers
         self._download, handlers.download_request_async = handlers.download_request_async, self._on_download
         crawler.signals.connect(self._on_reached_slot, signals.request_reached_downloader)
+        for signal in (signals.item_scraped, signals.item_dropped, signals.request_scheduled):
+            crawler.signals.connect(self._on_spider_output, signal)
         crawler.signals.connect(self._on_item_error, signals.item_error)
         if self._feeds:
             # Scrapy only logs an item that a feed cannot write.
@@ -89,6 +89,10 @@ class Engine:
         """Return the job whose callback or pipeline is running this code, if any."""
         job = _job.get()
         return job if job and job.is_being_processed else None
+
+    def is_starting(self) -> bool:
+        """Say whether `Spider.start` may yield more."""
+        return self._crawler.engine._start is not None
 
     def room(self) -> int:
         """Return how many more requests the downloader would take now."""
@@ -117,7 +121,7 @@ class Engine:
             self._feeds.item_scraped(item, spider)
         except Exception as error:
             if job := self.current_job():
-                job.fail(f"A feed raised {_describe(error)}")
+                job.fail(f"A feed raised {describe(error)}")
             raise
 
     async def _on_start_next(self) -> None:
@@ -137,21 +141,25 @@ class Engine:
         if job and not await self._politeness.admit(job):
             job.is_given_back = True
             raise GivenBack
-        pause_seconds = 0.0
+        status, pause_seconds = None, 0.0
         try:
             response: Response = await self._download(request)
-            pause_seconds = pause_asked_by(response)
-            if pause_seconds and not self._is_error(response.replace(request=request)):
-                pause_seconds = 0  # The spider sees to this status itself.
+            status = response.status
+            # The spider may see to such a status itself.
+            is_busy = status in host_errors.STATUSES and self._is_error(response.replace(request=request))
+            pause_seconds = pause_asked_by(response) if is_busy else 0
         except Exception as error:
             if job:
-                job.setback = _describe(error)
+                job.setback = describe(error)
+                job.is_host_error = host_errors.is_host_error(error) and is_on_claimed_host(job)
             raise
         finally:
-            self._politeness.note_download(request, job, pause_seconds)
+            self._politeness.note_download(request, job, status, pause_seconds)
         if job:
-            job.setback = f"HTTP status {response.status}" if response.status >= 400 else None
-            if job.pause_seconds and job.trail.pauses < MAX_PAUSES and not request.meta.get("dont_retry"):
+            job.setback = f"HTTP status {status}" if status >= 400 else None
+            job.is_host_error = is_busy and is_on_claimed_host(job)
+            is_put_off = job.pause_seconds or (job.is_host_error and status == HTTPStatus.TOO_MANY_REQUESTS)
+            if is_put_off and job.trail.pauses < MAX_PAUSES and not request.meta.get("dont_retry"):
                 # The queue keeps the request as it was claimed, so this changes only the copy at hand.
                 job.is_given_back = job.was_put_off = request.meta["dont_retry"] = True
                 self._crawler.stats.inc_value("urlseen/paused")
@@ -164,6 +172,7 @@ class Engine:
         job.replacement = result if isinstance(result, Request) else None
         job.error = self._download_error(result)
         ends_probe = request.meta.get(PROBE) and not job.replacement
+        job.outcome = job.outcome if ends_probe else outcome_of(result, request)
         if job.is_given_back or ends_probe:
             if not job.is_given_back:
                 self._crawler.stats.inc_value("dupefilter/filtered")
@@ -178,18 +187,21 @@ class Engine:
 
     def _on_processed(self, outcome: object, job: Job, result: object) -> object:
         if isinstance(outcome, Failure):
-            job.fail(_describe(outcome.value))
+            job.fail(describe(outcome.value))
         if isinstance(result, Response) and job.request.meta.get(REVISIT) == ADAPTIVE:
             is_unchanged = result.status == HTTPStatus.NOT_MODIFIED
             job.digest = job.trail.digest if is_unchanged else hashlib.sha256(result.body).hexdigest()[:16]
+        if isinstance(result, Response) and job.filter.is_lasting and not job.has_output:
+            request = job.request
+            if request.url != job.claim.url and "redirect_reasons" in request.meta and is_temporary(request):
+                job.fail(f"it was sent to {request.url:.300} for now, where its callback found nothing")
         job.is_being_processed = False
         self._on_end(job)
         return outcome
 
     def _download_error(self, result: Request | Response | Failure) -> str | None:
         if isinstance(result, Failure):
-            is_unwanted = isinstance(result.value, IgnoreRequest) and str(result.value).startswith(NOT_WANTED)
-            return None if is_unwanted else _describe(result.value)
+            return None if is_unwanted(result.value) else describe(result.value)
         if isinstance(result, Request):
             return None
         return f"HTTP status {result.status}" if self._is_error(result) else None
@@ -209,16 +221,16 @@ class Engine:
             if isinstance(failure.value, CloseSpider):
                 job.is_given_back = True
             else:
-                job.fail(_describe(failure.value))
+                job.fail(describe(failure.value))
         self._handle_spider_error(failure, request, response)
+
+    def _on_spider_output(self, request: Request | None = None) -> None:
+        if (job := self.current_job()) and not (request and request is job.replacement):
+            job.has_output = True
 
     def _on_item_error(self, failure: Failure) -> None:
         if job := self.current_job():
-            job.fail(f"An item pipeline raised {_describe(failure.value)}")
-
-
-def _describe(error: BaseException | None) -> str:
-    return f"{type(error).__name__}: {error}"
+            job.fail(f"An item pipeline raised {describe(failure.value)}")
 
 
 class Refusing(BaseScheduler):

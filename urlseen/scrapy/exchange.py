@@ -3,7 +3,6 @@
 from collections import defaultdict
 from typing import Any
 
-from urlseen.api.limits import MAX_PRIORITY
 from urlseen.scrapy.endings import Done, Ending, Release
 from urlseen.scrapy.intake import Outgoing
 
@@ -27,6 +26,8 @@ def calls_for(batch: list[Outgoing], endings: list[Ending], claim: dict[str, Any
         calls[0]["done"] = _ids([ending for ending, _ in done]) | _used(
             again_seconds=[terms.again_seconds for _, terms in done],
             changed=[terms.changed for _, terms in done],
+            outcome=[terms.outcome for _, terms in done],
+            attempted=[terms.attempted for _, terms in done],
         )
     if claim:
         calls[-1]["claim"] = claim
@@ -37,7 +38,7 @@ def _enqueue(batch: list[Outgoing]) -> dict[str, Any]:
     return {
         "urls": [outgoing.request.url for outgoing in batch],
         "payloads": [outgoing.payload for outgoing in batch],
-        "priority": [max(-MAX_PRIORITY, min(outgoing.request.priority, MAX_PRIORITY)) for outgoing in batch],
+        "priority": [outgoing.priority for outgoing in batch],
         "force": [outgoing.force for outgoing in batch],
         "delay_seconds": [outgoing.delay_seconds for outgoing in batch],
     } | _used(

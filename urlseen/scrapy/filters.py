@@ -23,6 +23,8 @@ logger = logging.getLogger("urlseen.scrapy")
 
 LASTING = "urlseen_lasting"
 MAX_NAME_LENGTH = 64
+_RUN_SUFFIX, _LASTING_SUFFIX = ".run-", ".lasting"
+_FIRST_CAPACITY = 100_000
 # Each component waits out an outage in a loop of its own, where it can notice that Scrapy is stopping.
 RETRY_SECONDS = 3
 
@@ -34,13 +36,15 @@ class BadSetting(UrlseenError):
 class CrawlFilter:
     """One filter on the server, which is created when it is first needed."""
 
-    def __init__(self, crawler: Crawler, name: str, *, may_expire: bool) -> None:
-        self.name = _legal_name(name)
+    def __init__(self, crawler: Crawler, spiders_name: str, suffix: str = "") -> None:
+        self.name, self._spiders_name = _legal_name(spiders_name + suffix), spiders_name
         self.rules = UrlRules()
+        self.is_lasting = suffix == _LASTING_SUFFIX
         self.is_open = False
-        self.was_finished = False
+        # As it was opened: whether all that an earlier crawl left was revisits, and whether any request was
+        # left.
+        self.was_finished = self.had_work = False
         self._settings = crawler.settings
-        self._may_expire = may_expire
 
     @functools.cached_property
     def client(self) -> Client:
@@ -59,7 +63,8 @@ class CrawlFilter:
             self.rules = UrlRules(stats.rules, stats.drop_params)
             queue = stats.queue
             unfinished = queue.pending + queue.claimed
-            self.was_finished = stats.count > 0 and not (unfinished or queue.scheduled or queue.held)
+            self.had_work = bool(unfinished or queue.scheduled or queue.held)
+            self.was_finished = stats.count > 0 and not (unfinished and self._has_first_visits())
             if prepare:
                 prepare(self)
             self.is_open = True
@@ -72,10 +77,17 @@ class CrawlFilter:
             )
         return self.client
 
+    def _has_first_visits(self) -> bool:
+        """Look at a sample. In doubt the start requests are fetched again, which costs little."""
+        pages = (self.client.queue._page(state=state) for state in ("claimed", "pending"))
+        return any(entry.visit == 1 for page in pages for entry in page.entries)
+
     def _create(self) -> Stats:
         try:
             options: Any = self._settings.getdict("URLSEEN_FILTER_SETTINGS")
-            return self.client.create(**options) if self._may_expire else self._create_lasting(options)
+            if not self.exists():
+                options = self._first_options(options)
+            return self._create_lasting(options) if self.is_lasting else self.client.create(**options)
         except (InvalidInput, ValueError, TypeError) as error:
             raise BadSetting(f"Check URLSEEN_FILTER_SETTINGS: {error}") from error
         except UrlseenError as error:
@@ -85,6 +97,18 @@ class CrawlFilter:
             advice = f"A worker token cannot create the filter {self.name!r}: do so with the server's own."
             raise UrlseenError(advice, "forbidden")
         return self.client.stats()
+
+    def _first_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        """A new filter starts small, with the operator's rules of the spider's own filter and of the last run."""
+        filters, own = self.client.filters(), _legal_name(self._spiders_name)
+        prefix = _legal_start(self._spiders_name + _RUN_SUFFIX)
+        runs = sorted(
+            (x for x in filters if x.name.startswith(prefix) and not prefix.startswith(_RUN_SUFFIX[1:])),
+            key=lambda x: (x.created or 0, x.name),
+        )
+        earlier = [x for x in filters if x.name == own] + (runs[-1:] if self.name != own else [])
+        small = {} if options.keys() & {"capacity", "grow"} else {"capacity": _FIRST_CAPACITY, "grow": True}
+        return small | {"rules_from": [x.name for x in earlier]} | options
 
     def _create_lasting(self, options: Any) -> Stats:
         # The filter may have been made with an expiry.
@@ -116,12 +140,17 @@ class CrawlFilter:
         if queue.failed:
             logger.warning(
                 "%d requests are parked as failed. On the server's store, `urlseen queue list --filter %s "
-                "--state failed` shows why, and `urlseen queue retry` makes them pending.",
+                "--state failed` shows why, and `urlseen queue retry --filter %s` makes them pending.",
                 queue.failed,
+                self.name,
                 self.name,
             )
         if queue.held:
-            logger.warning("%d requests are held, as their hosts are paused or over budget.", queue.held)
+            logger.warning(
+                "%d requests are held, as their hosts are paused, down or over budget.", queue.held
+            )
+            if left := self.client.hosts._left_down():
+                logger.warning("%s", left)
         if queue.scheduled:
             logger.info("%d requests are scheduled. With URLSEEN_FOREVER a spider waits.", queue.scheduled)
 
@@ -133,8 +162,8 @@ class CrawlFilters:
         assert crawler.spider
         name = crawler.settings.get("URLSEEN_FILTER") or crawler.spider.name
         run = crawler.settings.get("URLSEEN_RUN")
-        self.run = CrawlFilter(crawler, name if run in (None, "") else f"{name}.run-{run}", may_expire=True)
-        self.lasting = CrawlFilter(crawler, f"{name}.lasting", may_expire=False)
+        self.run = CrawlFilter(crawler, name, "" if run in (None, "") else f"{_RUN_SUFFIX}{run}")
+        self.lasting = CrawlFilter(crawler, name, _LASTING_SUFFIX)
 
     def of(self, request: Request) -> CrawlFilter:
         return self.lasting if request.meta.get(LASTING) else self.run
@@ -150,9 +179,13 @@ class CrawlFilters:
         self.lasting.close()
 
 
+def _legal_start(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", name).lstrip("._-")
+
+
 def _legal_name(name: str) -> str:
     """Return `name` if a filter may have it, or else a legal one that no other name maps to."""
-    legal = re.sub(r"[^A-Za-z0-9._-]+", "-", name).lstrip("._-")
+    legal = _legal_start(name)
     if legal == name and len(name) <= MAX_NAME_LENGTH:
         return name
     digest = hashlib.sha256(name.encode()).hexdigest()[:12]

@@ -9,6 +9,19 @@ from scrapy.utils.request import RequestFingerprinter
 from urlseen.urls.rules import UrlRules
 from urlseen_bloom.errors import InvalidInput
 
+_BROWSERS = ("playwright", "pyppeteer", "splash", "selenium", "zyte_api", "zyte_api_automap")
+
+
+def url_as_fetched(request: Request) -> str:
+    """Return a request's URL without its fragment, which only a browser makes use of."""
+    if (
+        "#" not in request.url
+        or any(map(request.meta.get, _BROWSERS))
+        or "Selenium" in type(request).__name__
+    ):
+        return request.url
+    return request.url.partition("#")[0]
+
 
 class Identity:
     def __init__(self, crawler: Crawler) -> None:
@@ -33,7 +46,7 @@ class Identity:
 
     def full_key(self, request: Request, rules: UrlRules) -> str:
         with contextlib.suppress(InvalidInput):
-            return self.key(request) or rules.key(request.url)
+            return self.key(request) or rules.key(url_as_fetched(request))
         return self.fingerprint(request)
 
 

@@ -6,13 +6,15 @@ import msgspec
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 
+from urlseen.api.limits import MAX_PRIORITY
 from urlseen.scrapy import redirects
 from urlseen.scrapy.cookies import Cookies
 from urlseen.scrapy.filters import LASTING, CrawlFilter, CrawlFilters
-from urlseen.scrapy.identity import Identity, Seeds
+from urlseen.scrapy.identity import Identity, Seeds, url_as_fetched
 from urlseen.scrapy.jobs import Job
 from urlseen.scrapy.options import REVISIT, Options, delay_of, revisit_of
 from urlseen.scrapy.payloads import NO_TRAIL, Origin, Payloads, Trail
+from urlseen.scrapy.sitemaps import Sitemaps
 from urlseen.scrapy.slots import group_of
 from urlseen.urls.rules import OPAQUE
 from urlseen_bloom.errors import InvalidInput
@@ -36,6 +38,14 @@ class Outgoing:
     delay_seconds: float = 0
     # It is a temporary redirect, which its parent follows as a probe if it is seen.
     may_probe: bool = False
+    is_sitemap: bool = False
+    is_for_the_queue: bool = False
+    # If this key is new, the page has changed since it was fetched.
+    version: str | None = None
+
+    @property
+    def priority(self) -> int:
+        return max(-MAX_PRIORITY, min(self.request.priority, MAX_PRIORITY))
 
 
 class Intake:
@@ -50,6 +60,7 @@ class Intake:
         self._cookies = cookies
         self._identity = Identity(crawler)
         self._seeds = Seeds(spider, self._identity)
+        self._sitemaps = Sitemaps(spider)
 
     def accept(self, request: Request, parent: Job | None) -> Outgoing | None:
         """Return the entry to send, or None if the parent goes on. Raise if the request cannot be queued."""
@@ -68,7 +79,10 @@ class Intake:
         origin: Origin = "seed" if is_seed else "unfiltered" if request.dont_filter else "link"
         payload = self._payloads.write(request, Trail(origin) if is_seed else NO_TRAIL)
         outgoing = self._outgoing(request, parent, origin, payload)
-        outgoing.delay_seconds = delay_of(request)
+        outgoing.delay_seconds, outgoing.version = delay_of(request), self._sitemaps.version_of(request)
+        outgoing.is_sitemap = self._sitemaps.is_unread(request)
+        # Whoever reads an index reads what it lists, in this crawl or in one that resumes it.
+        outgoing.force |= outgoing.is_sitemap and parent is not None
         return outgoing
 
     def complete(self, filter: CrawlFilter, batch: list[Outgoing]) -> None:
@@ -77,10 +91,14 @@ class Intake:
         # Scrapy takes some URLs that the URL rules do not.
         for index in filter.rules.keys([outgoing.request.url for outgoing in by_url])[1]:
             by_url[index].key = self._identity.fingerprint(by_url[index].request)
+        for outgoing in by_url:
+            if outgoing.key is None and (url := url_as_fetched(outgoing.request)) != outgoing.request.url:
+                outgoing.key = filter.rules.key(url)
         for outgoing in batch if filter.was_finished else ():
             # Run again, a finished crawl looks for new links. Joined or resumed, it has its seeds already.
             if outgoing.origin == "seed" and not outgoing.parent:
                 outgoing.force, outgoing.payload = True, self._payloads.write(outgoing.request)
+            outgoing.force |= outgoing.is_sitemap
 
     def _takes_as_retry(self, request: Request, parent: Job) -> bool:
         retries = request.meta.get("retry_times", 0)
@@ -102,7 +120,10 @@ class Intake:
         leads_back = redirects.extend_chain(redirect, parent.request, self._identity, parent.filter.rules)
         is_temporary = redirects.is_temporary(redirect)
         is_unfiltered = parent.origin == "unfiltered" or parent.claim.visit > 1
-        if not (leads_back or (is_temporary and is_unfiltered)):
+        # A lasting page is never asked for again, so it is not done until what it leads to has been parsed.
+        if not (
+            leads_back or parent.is_local or (is_temporary and (is_unfiltered or parent.filter.is_lasting))
+        ):
             try:
                 return self._hand_over(redirect, parent, is_temporary)
             except ValueError:
@@ -122,7 +143,6 @@ class Intake:
         payload = self._payloads.write(queued, msgspec.structs.replace(trail, original=original))
         outgoing = self._outgoing(redirect, parent, parent.origin, payload)
         outgoing.may_probe = parent.awaits_answer = is_temporary
-        parent.has_moved = not is_temporary
         return outgoing
 
     def _as_if_unsent(self, redirect: Request, parent: Job) -> Request:

@@ -25,7 +25,13 @@ class Job:
     # Of the page's body, if its interval adapts.
     digest: str | None = None
 
+    # What the log is told if it ends well: a status, or why it was not fetched.
+    outcome: str | None = None
+    # Its callback has made an item or a request.
+    has_output: bool = False
     error: str | None = None
+    # Its last download failed through the fault of its host.
+    is_host_error: bool = False
     # How its last download went wrong, even if that is not final.
     setback: str | None = None
     # It was cut short through no fault of its own, and goes back to the queue.
@@ -41,8 +47,13 @@ class Job:
     backoff_seconds: float | None = None
     # Its redirect may become its sequel, depending on what the server says.
     awaits_answer: bool = False
-    # Another request has taken its place for good, and any revisits with it.
+    # A middleware has put another request in its place, which takes over any revisits.
     has_moved: bool = False
+
+    @property
+    def is_local(self) -> bool:
+        """Whether this process fetches it for itself, without a claim."""
+        return not self.claim.id
 
     def fail(self, error: str) -> None:
         self.error = self.error or error
@@ -51,4 +62,4 @@ class Job:
         assert self.sequel
         self.request = self.sequel
         self.sequel = self.replacement = self.backoff_seconds = self.setback = None
-        self.pause_seconds = 0
+        self.pause_seconds, self.is_host_error = 0, False

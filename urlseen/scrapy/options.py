@@ -41,6 +41,7 @@ class Options:
         self.revisit_seconds = self._get("URLSEEN_REVISIT_SECONDS", bounds, read=settings.getlist)
         if self.revisit_seconds and self.revisit_seconds[0] > self.revisit_seconds[1]:
             raise BadSetting("URLSEEN_REVISIT_SECONDS takes the least interval first, and then the most.")
+        self.least_interval: float = self.revisit_seconds[0] if self.revisit_seconds else 3600
         self.slots: dict[Any, Slot] = self._get("DOWNLOAD_SLOTS", dict[Any, Slot], {}, settings.getdict)
         self.delay: float = getattr(crawler.spider, "download_delay", settings.getfloat("DOWNLOAD_DELAY"))
         self.listed = [_listed(entry) for entry in settings.getlist("URLSEEN_CLASSES")]
@@ -61,6 +62,11 @@ class Options:
                 "scrapy-redis's set also holds the requests on its queue, which this scheduler would skip. "
                 "Finish that crawl with its scheduler and urlseen's dupefilter, or unset "
                 "URLSEEN_CONSULT_SCRAPY_REDIS."
+            )
+        if self._settings.get("JOBDIR"):
+            raise BadSetting(
+                "Its scheduler would ignore the requests in JOBDIR. Finish that crawl with Scrapy's own scheduler, "
+                "or unset JOBDIR to crawl afresh: urlseen resumes a crawl without it."
             )
         if load_object(self._settings["DUPEFILTER_CLASS"]) not in (RFPDupeFilter, DupeFilter):
             logger.warning(

@@ -95,7 +95,10 @@ class Payloads:
         }
         for name in fields.keys() & _CALLBACKS:
             if fields[name] not in self._project.methods:
-                raise ValueError(f"its {name}, {fields[name]!r}, is not one of the spider's callbacks")
+                raise ValueError(
+                    f"its {name}, {fields[name]!r:.80}, is not one of the spider's callbacks. If it was renamed, "
+                    f"add `{fields[name]!s:.80} = NEW_NAME` to the spider's class, and run `urlseen queue retry`"
+                )
             arguments[name] = self._project.methods[fields[name]]
         headers = {
             name.encode(HEADER_ENCODING): [value.encode(HEADER_ENCODING) for value in values]

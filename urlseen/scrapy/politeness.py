@@ -5,12 +5,14 @@ to do here is to tell the queue the delays, and to space the downloads that shar
 """
 
 import asyncio
+import contextlib
 import email.utils
 import math
 import time
 from collections.abc import Iterable
 from datetime import UTC
 from typing import Any
+from urllib.parse import urlsplit
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -25,7 +27,7 @@ from urlseen.api.messages import Host
 from urlseen.scrapy.filters import CrawlFilter, CrawlFilters
 from urlseen.scrapy.jobs import Job
 from urlseen.scrapy.options import Options, Slot
-from urlseen.scrapy.slots import SLOT, host_for, is_on_claimed_host
+from urlseen.scrapy.slots import SLOT, host_for, is_on_claimed_host, own_host
 from urlseen_bloom.errors import Unavailable
 
 PAUSE_STATUSES = (429, 503)
@@ -43,7 +45,12 @@ class Politeness:
         self._options = options
         self._filters = filters
         self._robots = crawler.get_downloader_middleware(RobotsTxtMiddleware)
-        self._is_throttled = crawler.settings.getbool("AUTOTHROTTLE_ENABLED")
+        self._keeps_own_delays = bool(
+            crawler.settings.getbool("AUTOTHROTTLE_ENABLED")
+            or crawler.settings.getint("CONCURRENT_REQUESTS_PER_IP")
+        )
+        # Where robots.txt could not be read, though Scrapy has parsed the error page.
+        self._robots_unread: set[str] = set()
         self._lookups: LocalCache[Any, tuple[float, asyncio.Future[Host]]] = LocalCache(_HOSTS_REMEMBERED)
         # When each host asked for a pause, and until when.
         self._pauses: LocalCache[str, tuple[float, float]] = LocalCache(_HOSTS_REMEMBERED)
@@ -75,10 +82,13 @@ class Politeness:
         delay = self._configured_delay(name)
         if not delay:
             return
-        # AutoThrottle and some spiders set delays of their own, and two filters' queues ignore each other.
-        if self._is_throttled or slot.delay not in (0, delay) or not self._options.shares_delays:
+        # AutoThrottle and some spiders set delays of their own, and the queue knows nothing of addresses.
+        if self._keeps_own_delays or slot.delay not in (0, delay) or not self._options.shares_delays:
             return
-        if self._filters.lasting.is_open or not all(job and is_on_claimed_host(job) for job in jobs):
+        # Two filters' queues ignore each other.
+        if self._filters.lasting.is_open or not all(
+            job and not job.is_local and is_on_claimed_host(job) for job in jobs
+        ):
             slot.delay = delay
         else:
             slot.delay = 0
@@ -88,6 +98,8 @@ class Politeness:
         """Wait until the job's request may be sent. Return False if its claim must go back unused."""
         if not is_on_claimed_host(job):
             return True
+        if job.is_local:
+            return await self._take_turn(job)
         if self._options.shares_delays and job.claimed_at < await self._share_crawl_delay(job):
             job.pause_seconds = await self.delay_of(job)
             return False
@@ -102,10 +114,16 @@ class Politeness:
         # The queue knew of the pause when it gave out any later claim, so an operator must have lifted it.
         return time.monotonic() >= until or job.claimed_at > asked_at + MIN_PAUSE_SECONDS
 
-    def note_download(self, request: Request, job: Job | None, asks_for_seconds: float) -> None:
+    def note_download(
+        self, request: Request, job: Job | None, status: int | None, asks_for_seconds: float
+    ) -> None:
         now = time.monotonic()
         if not job:
             self._unclaimed_at[request.meta.get(SLOT)] = now
+            asked = urlsplit(request.meta.get("redirect_urls", [request.url])[0])
+            if asked.path == "/robots.txt":
+                is_unread = status is None or status >= 500 or status == 429  # RFC 9309, 2.3.1.4
+                (self._robots_unread.add if is_unread else self._robots_unread.discard)(asked.netloc)
             return
         job.fetched_at = now
         if asks_for_seconds and is_on_claimed_host(job):
@@ -117,6 +135,22 @@ class Politeness:
         """Return the delay that holds for the job's host, whoever set it."""
         host = await self._look_up(job, SETTINGS_SECONDS)
         return host.delay_seconds if host else self._configured_delay(job.request.meta.get(SLOT))
+
+    async def _take_turn(self, job: Job) -> bool:
+        """A request without a claim pauses its host for the others, and waits out the delay itself."""
+        host = await self._look_up(job, 0)
+        if (
+            host
+            and host.paused is not True
+            and (seconds := max(host.next_claim_seconds or 0, host.delay_seconds))
+        ):
+            with contextlib.suppress(Unavailable):
+                set_host = job.filter.client.hosts.set
+                await asyncio.to_thread(
+                    set_host, host.host, paused=seconds + host.delay_seconds, suggested=True
+                )
+            await asyncio.sleep(seconds)
+        return not host or host.paused is not True
 
     def _configured_delay(self, name: Any) -> float:
         slot = self._options.slots.get(name)
@@ -136,7 +170,7 @@ class Politeness:
         """Return the time before which claims on this host were given out without its Crawl-delay."""
         if not self._robots:
             return 0
-        key, delay = (job.filter, job.claim.host), self._crawl_delay(job.request)
+        key, delay = (job.filter, own_host(job)), self._crawl_delay(job.request)
         if delay is None:
             return 0
         if key not in self._crawl_delays or delay > self._crawl_delays[key][0]:
@@ -156,7 +190,7 @@ class Politeness:
         if not host or host.delay_seconds != max(delay, configured):
             seconds = delay if is_longer else self._options.slots.get(name, Slot()).delay
             await asyncio.to_thread(
-                job.filter.client.hosts.set, job.claim.host, delay_seconds=seconds, suggested=True
+                job.filter.client.hosts.set, own_host(job), delay_seconds=seconds, suggested=True
             )
             self._lookups.pop((job.filter, job.claim.host), None)
         return time.monotonic() if is_longer else 0
@@ -164,7 +198,8 @@ class Politeness:
     def _crawl_delay(self, request: Request) -> float | None:
         """Return what robots.txt asks for, up to the cap, or None if it has not been read."""
         assert self._robots
-        parser: Any = self._robots._parsers.get(urlparse_cached(request).netloc)
+        netloc = urlparse_cached(request).netloc
+        parser: Any = None if netloc in self._robots_unread else self._robots._parsers.get(netloc)
         settings = self._crawler.settings
         agent = (
             settings["ROBOTSTXT_USER_AGENT"] or request.headers.get("User-Agent") or settings["USER_AGENT"]

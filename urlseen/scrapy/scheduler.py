@@ -29,6 +29,7 @@ from urlseen.scrapy.options import VISIT, Options
 from urlseen.scrapy.payloads import Payloads, trail_of
 from urlseen.scrapy.politeness import Politeness
 from urlseen.scrapy.redirects import PROBE
+from urlseen.scrapy.sessions import Opening
 from urlseen_bloom.errors import Unavailable, UrlseenError
 
 # How often to ask for work while the queue has none to give, unless it names an earlier time.
@@ -56,6 +57,7 @@ class Scheduler(BaseScheduler):
         self._ready: list[tuple[int, int, Job]] = []
         self._arrivals = itertools.count()
         self._ended: list[Job] = []
+        self._opening = Opening()
         self._unfinished = 0
         # The last claim found nothing unfinished, and nothing has been sent since.
         self._is_over = False
@@ -138,12 +140,15 @@ class Scheduler(BaseScheduler):
     def _job_ended(self, job: Job) -> None:
         if job.awaits_answer:
             return
-        is_for_the_queue = job.backoff_seconds is not None
+        is_for_the_queue = job.backoff_seconds is not None and not job.is_local
         if job.sequel and not (job.error or job.is_given_back or is_for_the_queue or self._is_closing):
             self._go_on(job)
-        else:
+            return
+        if not job.is_local:
             self._ended.append(job)
-            self._has_work.set()
+        elif outgoing := self._opening.end(job):
+            self._outbox.append(outgoing)
+        self._has_work.set()
 
     def _go_on(self, job: Job) -> None:
         """Fetch the job's sequel in this process, with its cookies."""
@@ -202,7 +207,7 @@ class Scheduler(BaseScheduler):
         for job in self._ended[:]:
             rest_seconds = await self._politeness.delay_of(job) if needs_rest(job) else 0
             try:
-                endings.append(ending_of(job, self._payloads, rest_seconds))
+                endings.append(ending_of(job, self._payloads, rest_seconds, self._options.least_interval))
             except UnstorableSequel:
                 self._ended.remove(job)
                 self._go_on(job)
@@ -212,12 +217,18 @@ class Scheduler(BaseScheduler):
 
     async def _exchange(self, filter: CrawlFilter, endings: list[Ending], may_claim: bool) -> Claims | None:
         """Send the filter's part of the outbox and of `endings`, and claim if there is room."""
-        batch = [outgoing for outgoing in self._outbox if outgoing.filter is filter]
         endings = [ending for ending in endings if ending.job.filter is filter]
-        claim = self._claim_terms() if may_claim else None
-        if not filter.is_open and (batch or claim):
+        if not filter.is_open and (may_claim or any(outgoing.filter is filter for outgoing in self._outbox)):
             await asyncio.to_thread(filter.open, self._politeness.suggest)
-        self._intake.complete(filter, batch)
+        batch = self._batch_for(filter)
+        is_opening = filter.had_work and self._opening.holds_claims_back(self._engine.is_starting())
+        claim = self._claim_terms() if may_claim and not is_opening else None
+        versioned = [outgoing for outgoing in batch if outgoing.version]
+        versions = [outgoing.version or "" for outgoing in versioned]
+        if versions:
+            known = await asyncio.to_thread(filter.client.check_many, keys=versions)
+            for outgoing, is_known in zip(versioned, known, strict=True):
+                outgoing.force |= not is_known
         claims = None
         for call in calls_for(batch, endings, claim):
             asked_at = time.monotonic()
@@ -227,11 +238,25 @@ class Scheduler(BaseScheduler):
             claims = answer.claim
             for taken in claims.claims if claims else ():
                 self._take_claim(filter, taken, asked_at)
+        if versions:  # Only now, when their pages are queued.
+            await asyncio.to_thread(filter.client.seen_many, keys=versions)
         settled = {ending.job for ending in endings}
         self._ended = [job for job in self._ended if job not in settled]
         for ending in endings:
             self._note_end(ending)
         return claims
+
+    def _batch_for(self, filter: CrawlFilter) -> list[Outgoing]:
+        batch = []
+        for outgoing in [outgoing for outgoing in self._outbox if outgoing.filter is filter]:
+            if not self._is_closing and (job := self._opening.take(outgoing)):
+                self._outbox.remove(outgoing)
+                self._count("scheduler/enqueued")
+                self._make_ready(job)
+            else:
+                batch.append(outgoing)
+        self._intake.complete(filter, batch)
+        return batch
 
     def _claim_terms(self) -> dict[str, Any] | None:
         # No more than can be started now: a claim that waits here keeps its host from the other workers.
@@ -302,7 +327,9 @@ class Scheduler(BaseScheduler):
             self._count("urlseen/done")
         elif ending.terms.fail:
             self._count("urlseen/failed")
-            logger.warning("Parked %s as failed: %s", job.request, job.error, extra={"spider": self._spider})
+            is_revisited = ending.terms.again_seconds or job.claim.visit > 1
+            message = "This visit of %s has failed: %s" if is_revisited else "Parked %s as failed: %s"
+            logger.warning(message, job.request, job.error, extra={"spider": self._spider})
         else:
             self._count("urlseen/released" if job.is_given_back else "scheduler/enqueued")
 
@@ -317,12 +344,12 @@ class Scheduler(BaseScheduler):
     async def _close(self) -> None:
         self._is_closing = True
         self._has_work.set()
-        if self._filters.run.was_finished:
+        if self._filters.run.was_finished and not self._filters.run.had_work:
             logger.warning("What an earlier crawl fetched was skipped. A new URLSEEN_RUN starts afresh.")
         if self._rounds:
             await self._rounds
         for *_, job in self._ready:
-            if job.fetched_at:
+            if job.fetched_at and not job.is_local:
                 job.is_given_back = True
                 self._ended.append(job)
         try:

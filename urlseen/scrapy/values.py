@@ -36,7 +36,6 @@ _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "time": datetime.time.fromisoformat,
 }
 _WRITTEN_BY_STR = (float, int, decimal.Decimal, uuid.UUID, datetime.date, datetime.datetime, datetime.time)
-_KINDS_OF_VERSION_1 = {*_FROM_TEXT, *_COLLECTIONS, "dict", "item"}
 _IMMUTABLE = {bytes, tuple, frozenset, *_WRITTEN_BY_STR}
 # What XPath returns, and so what link extractors put into `meta`.
 _LXML_TEXT = "lxml.etree:_ElementUnicodeResult"

@@ -114,6 +114,8 @@ class FilterData(ABC):
 class Store(ABC):
     shown: str
     """The address, without any password."""
+    shares_its_data = False
+    """Whether all who open a filter get the same object, so that closing it erases it."""
 
     def open(self, name: str) -> FilterData:
         try:

@@ -99,7 +99,7 @@ class LocalData(FilterData):
 
 
 class MemoryStore(Store):
-    shown = "memory"
+    shown, shares_its_data = "memory", True
 
     def __init__(self) -> None:
         self._filters: dict[str, FilterData] = {}

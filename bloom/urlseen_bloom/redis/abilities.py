@@ -75,12 +75,14 @@ def risks(node: redis.Redis, address: Address) -> list[str]:
     return found
 
 
-def replicas_online(node: redis.Redis) -> int:
+def replication(node: redis.Redis) -> tuple[str, int]:
+    """Return the id of a primary's history, which a promotion changes, and how many replicas are online."""
     with contextlib.suppress(exceptions.ResponseError):
-        return sum(
-            isinstance(x, dict) and x.get("state") == "online" for x in node.info("replication").values()
+        info = node.info("replication")
+        return str(info.get("master_replid")), sum(
+            isinstance(x, dict) and x.get("state") == "online" for x in info.values()
         )
-    return 0
+    return "", 0
 
 
 def is_being_replaced(node: redis.Redis, address: Address) -> bool:

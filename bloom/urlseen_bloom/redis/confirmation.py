@@ -1,6 +1,7 @@
 """Waiting until replicas, or the append-only file, hold all that a primary holds."""
 
 import contextlib
+import math
 import random
 import time
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from urlseen_bloom.redis.wire import Command, Pipe, Wire, command, keyless
 # Of the time-out for a reply, so that Redis gives up first and says how far it got.
 _SHARE_OF_TIMEOUT = 0.8
 _KEYS_TRIED = 200_000
-_COUNT_SECONDS = 1.0
+_COUNT_SECONDS, _ABSENCE_SECONDS = 1.0, 30.0
 # How long after a replica has gone the Sentinels are asked whether they have promoted it.
 _SUSPICION_SECONDS = 60.0
 
@@ -25,6 +26,7 @@ class Confirmation:
     def __init__(self, wire: Wire) -> None:
         self._wire, self._address = wire, wire.address
         self._replicas: dict[redis.Redis, int] = {}
+        self._missed_since: dict[str, float] = {}
         self._counted = (-1, -_COUNT_SECONDS)
         self._most_replicas, self._suspicious_until = 0, 0.0
 
@@ -65,9 +67,18 @@ class Confirmation:
             return dict.fromkeys(wire.primaries(), asked) if asked else {}
         disturbances, at = self._counted
         if disturbances != wire.disturbances or time.monotonic() > at + _COUNT_SECONDS:
-            self._replicas = {node: min(abilities.replicas_online(node), 1) for node in wire.primaries()}
+            self._replicas = {node: int(self._has_replicas(node)) for node in wire.primaries()}
             self._counted = (wire.disturbances, time.monotonic())
         return self._replicas
+
+    def _has_replicas(self, node: redis.Redis) -> bool:
+        """A replica whose link has just broken may still be promoted, so it counts for a while."""
+        history, online = abilities.replication(node)
+        if online:
+            self._missed_since[history] = math.inf
+        elif self._missed_since.get(history) == math.inf:
+            self._missed_since[history] = time.monotonic()
+        return time.monotonic() < self._missed_since.get(history, -math.inf) + _ABSENCE_SECONDS
 
     def _barrier(self, key: str, replicas: int) -> Iterator[Command]:
         milliseconds = max(round(self._address.timeout_seconds * _SHARE_OF_TIMEOUT * 1000), 1)
@@ -97,10 +108,10 @@ class Confirmation:
         return None
 
     def _require_no_failover(self) -> None:
-        """While the Sentinels promote one replica, the old primary and its other replicas go on confirming."""
+        """While the Sentinels promote one replica, the old primary and the others go on confirming."""
         wire, [node] = self._wire, self._wire.primaries()
         with wire.translated():
-            online = abilities.replicas_online(node)
+            _, online = abilities.replication(node)
         if online < self._most_replicas:
             self._suspicious_until = time.monotonic() + _SUSPICION_SECONDS
         self._most_replicas = online

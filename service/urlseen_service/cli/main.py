@@ -20,6 +20,7 @@ COMMANDS = {
     "loadtest": "loadtest",
     "queue": "queue",
     "hosts": "hosts",
+    "log": "log",
     "filters": "filters",
     "snapshot": "snapshots",
     "verify": "snapshots",

@@ -103,6 +103,16 @@ _SETTINGS = [
     flag("--drop-params", metavar="LIST", help="Query parameters to ignore, as in 'utm_*,sid'."),
     expire_after,
     removable,
+    flag(
+        "--group-by",
+        type=click.Choice(["host", "domain"]),
+        help=f"With domain, each registered domain is one host of the queue.  [default: {DEFAULTS.group_by}]",
+    ),
+    flag(
+        "--log-bytes",
+        type=Quantity(),
+        help="Room for the log of visits; 0 for none.  [default: 1G in a folder, else 64M]",
+    ),
 ]
 
 

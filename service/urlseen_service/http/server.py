@@ -89,6 +89,8 @@ def _open_default_filter(config: Config, catalog: Catalog, listener: socket.sock
     is_new = DEFAULT_NAME not in catalog.store.names()
     engine = Engine.open(catalog.store, DEFAULT_NAME, config.settings, create=True, upgrades=False)
     count, port = sum(engine.seen.state()[1].values()), listener.getsockname()[1]
+    if not engine.data.old_queue():
+        engine.stats()  # This refuses a damaged file.
     for warning in catalog.store.warnings():
         log.warning("%s", warning)
     try:

@@ -53,7 +53,7 @@ class Hosts(Routes[Driver]):
     def list(
         self, *, sort: str = "host", search: str = "", state: str | None = None, limit: int | None = 100
     ) -> Plan[builtins.list[Host]]:
-        """List the hosts whose names contain `search` and that are in `state`, by name or by a count with the largest first."""
+        """List the hosts that match `search` and `state`, by name or by a count with the largest first."""
         return read_pages(
             self._service, "/hosts", HostPage, "hosts", limit, sort=sort, search=search or None, state=state
         )

@@ -175,6 +175,12 @@ class Operations(Routes[Driver]):
         yield from self._service.call(self._own("DELETE"), object)
 
     @operation
+    def reset(self) -> Plan[Stats]:
+        """Start the crawl over: erase all but the filter's settings, its host rules and its blocks."""
+        self.queue._leases.drop_all()
+        return self._service.post("/reset", {}, Stats)
+
+    @operation
     def sync(self) -> Plan[None]:
         """Make what was recorded survive a power cut, and free what has expired."""
         yield from self._service.post("/sync", {}, object)

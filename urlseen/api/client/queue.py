@@ -110,7 +110,7 @@ class Queue(Routes[Driver]):
     ) -> Plan[list[str]]:
         """Give claims back, or with `fail` park them as failed. Return the ids that were no longer held.
 
-        `host_delay_seconds` pauses their hosts for every worker. With `host_error` the hosts back off by themselves.
+        `host_delay_seconds` pauses their hosts for every worker. With `host_error` they back off.
         """
         rows = to_release(
             ids,

@@ -1,6 +1,7 @@
 """Bringing entries and saved hosts into a queue."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Sequence
 
@@ -53,6 +54,17 @@ def adopt_hosts(queue: Queue, saved: Sequence[SavedHost]) -> None:
             queue.change_policy(functools.partial(adopt_defaults, each))
     for some in slices([x for x in saved if x.name != DEFAULTS], lambda x: len(x.last_error)):
         queue.apply(functools.partial(adopt, some), "fill")
+
+
+def copy_rules(source: Queue, target: Queue) -> None:
+    """Give a queue another's groups, blocks and host settings, where it has none of its own."""
+    lists = source.rulebook().lists
+    add_to_lists(target, lists.blocks, lists.groups)
+    hosts = walking.hosts(source.records, walking.names(source.records))
+    saved = (SavedHost(name, record.settings) for name, record in hosts if record.settings)
+    adopt_hosts(target, [SavedHost(DEFAULTS, source.moment().policy.defaults)])
+    while some := list(itertools.islice(saved, SLICE)):
+        adopt_hosts(target, some)
 
 
 def add_to_lists(queue: Queue, blocks: Sequence[Block] = (), groups: Sequence[str] = ()) -> None:

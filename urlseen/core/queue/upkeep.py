@@ -1,4 +1,4 @@
-"""What a queue does unasked, a slice at a time: it brings in what is due, places hosts anew, and frees room."""
+"""What a queue does unasked, in slices: it brings in what is due, places hosts anew, and frees room."""
 
 import contextlib
 

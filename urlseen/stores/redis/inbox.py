@@ -125,7 +125,7 @@ _FIRST_ID = (0, 1)
 
 
 class ClusterInbox(RedisInbox):
-    """A stream for each shard. A Cluster's nodes fail one by one, so rows stay for minutes after they are taken.
+    """A stream for each shard. Nodes fail one by one, so rows stay for minutes after they are taken.
 
     Each partition has a cursor for each stream, up to which it has taken all its rows, and a mark for each
     ticket that it has taken lately. A failover that takes entries from a partition takes those back with

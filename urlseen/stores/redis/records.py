@@ -1,4 +1,4 @@
-"""A queue's values and marks in Redis: a hash and a sorted set for each partition, and a script to write them."""
+"""A queue's values and marks in Redis: a hash and a sorted set for each partition."""
 
 import contextlib
 import heapq

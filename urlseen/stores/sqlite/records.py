@@ -58,7 +58,7 @@ class SqliteRecords(Records):
 
     @contextlib.contextmanager
     def stepping(self) -> Iterator[None]:
-        """An enqueue's bits are set inside the outermost block, whose end tells the bits of the queue's writes."""
+        """An enqueue sets its bits inside the outermost block, whose end notes the serial beside them."""
         self._database.open()
         with self._bits.lock, self._database.in_use:
             if self._connection:
@@ -132,15 +132,17 @@ class SqliteRecords(Records):
             raise self._database.behind()
 
     def free_some(self) -> bool:
-        """Give free pages back to the system, but for those that the journal will use.
+        """Give free pages back to the system, but for those that a busy queue's journal will use again.
 
-        Say if more are left.
+        Say whether more are left.
         """
+        counts = self.survey().counts
+        if not (is_busy := bool(counts.pending or counts.claimed)):
+            self.empty_journal()
         with self.stepping(), self._database.writing() as connection:
             free_pages, page_bytes = (
                 connection.execute(f"PRAGMA {x}").fetchone()[0] for x in ("freelist_count", "page_size")
             )
-            is_busy = self._tally.counts[0] > 0
             if is_roomy := bool(free_pages > _PAGES_A_VACUUM + is_busy * _JOURNAL_BYTES // page_bytes):
                 for _ in range(_PAGES_A_VACUUM):
                     connection.execute("PRAGMA incremental_vacuum(1)").fetchall()

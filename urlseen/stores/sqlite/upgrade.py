@@ -1,4 +1,4 @@
-"""Reading a queue's file of version 1 or 2, whose tables stay beside the new ones until they are moved over."""
+"""Reading a queue's file of version 1 or 2, whose tables stay until they are moved over."""
 
 import sqlite3
 import time

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import click
 
-from urlseen.api.messages import Host, HostOrder
+from urlseen.api.messages import Host, HostOrder, HostState
 from urlseen_service.cli import listings, options, targets
 
 _COUNTS = get_args(HostOrder)[1:]
@@ -33,14 +33,21 @@ def hosts() -> None:
     help="By name, or by a count with the largest first.",
 )
 @click.option("--search", default="", metavar="TEXT", help="Only hosts whose names contain this.")
+@click.option("--state", type=click.Choice(get_args(HostState)), help="Only hosts in this state.")
 @listings.limit
 @listings.as_json
 def list_hosts(
-    target: targets.Target, name: str, sort: HostOrder, search: str, limit: int, as_json: bool
+    target: targets.Target,
+    name: str,
+    sort: HostOrder,
+    search: str,
+    state: str | None,
+    limit: int,
+    as_json: bool,
 ) -> None:
     """Print hosts with their counts and settings. A crawler trap comes out on top."""
     with target.open(name) as urls:
-        found = urls.hosts.list(sort=sort, search=search, limit=limit + 1 if limit else None)
+        found = urls.hosts.list(sort=sort, search=search, state=state, limit=limit + 1 if limit else None)
     _print(listings.first(found, limit), as_json)
 
 
@@ -49,10 +56,10 @@ def list_hosts(
 @targets.one_filter
 @click.option("--delay", type=options.Duration(may_be_zero=True), help="Rest after each fetch, as in 1.5s.")
 @click.option("--max-claims", type=options.Quantity(), help="Fetches at once, by all workers together.")
-@click.option("--budget", type=options.Quantity(), help="Pages to finish; any others are held.")
+@click.option("--budget", type=options.Quantity(), help="URLs to try; any others are held.")
 @click.option("--pause", is_flag=True, help="Stop fetching until --resume.")
 @click.option("--pause-for", type=options.Duration(), help="Stop fetching for this long, as in 10m.")
-@click.option("--resume", is_flag=True, help="End a pause.")
+@click.option("--resume", is_flag=True, help="End a pause, or a back-off after errors.")
 @click.option(
     "--revisit",
     type=options.Duration(),
@@ -80,6 +87,8 @@ def set_host(
 ) -> None:
     """Change the settings of HOST, and print it. The host '*' holds the defaults.
 
+    '*.example.com' makes that domain and all below it one host, until `--clear all`.
+
     Settings that are not named stay as they are.
     """
     if pause + resume + (pause_for is not None) > 1:
@@ -88,6 +97,9 @@ def set_host(
     fields: dict[str, Any] = {field: None for flag, field in _FIELDS.items() if {flag, "all"} & {*clear}}
     fields |= {_FIELDS[flag.replace("_", "-")]: value for flag, value in flags.items() if value is not None}
     with target.open(name) as urls:
+        if "all" in clear:
+            urls.hosts.clear(host)
+            fields = {field: value for field, value in fields.items() if value is not None}
         _print([urls.hosts.set(host, **fields) if fields else urls.hosts.get(host)], as_json)
 
 
@@ -96,7 +108,7 @@ def _print(found: Iterable[Host], as_json: bool) -> None:
         for host in found:
             listings.print_json(host)
     else:
-        header = ["host", *_COUNTS, "delay", "max-claims", "budget", "next", "last-error"]
+        header = ["host", *_COUNTS, "delay", "max-claims", "budget", "next", "state", "last-error"]
         listings.print_table(header, map(_cells, found))
 
 
@@ -109,4 +121,12 @@ def _cells(host: Host) -> list[object]:
         next_claim = f"{host.next_claim_seconds:.1f}s" if host.next_claim_seconds else "now"
     limits = ["-" if value is None else value for value in (host.max_claims, host.budget)]
     counts = [getattr(host, count) for count in _COUNTS]
-    return [host.host, *counts, f"{host.delay_seconds:g}s", *limits, next_claim, host.last_error or ""]
+    return [
+        host.host,
+        *counts,
+        f"{host.delay_seconds:g}s",
+        *limits,
+        next_claim,
+        host.state,
+        host.last_error or "",
+    ]

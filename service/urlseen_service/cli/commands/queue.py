@@ -22,11 +22,19 @@ _REPORTED_LINES = 10
 
 _place = options.together(
     targets.one_filter,
-    click.option("--host", help="Only this host, as in example.com."),
-    click.option("--prefix", help="Only URLs that start with this, letter for letter."),
+    click.option("--host", help="Only this host, as in example.com or *.example.com."),
+    click.option("--prefix", help="Only URLs that start with this, as the filter's rules spell them."),
+    click.option("--pattern", help="Only URLs that match this glob, as in '*/calendar/*'."),
 )
 _selection = options.together(
     _place, click.option("--state", type=click.Choice(_STATES), help="Only this state.")
+)
+_urls = click.option(
+    "--url",
+    "urls",
+    multiple=True,
+    callback=lambda _, __, urls: urls or None,
+    help="Only this URL. May be repeated.",
 )
 
 
@@ -132,10 +140,10 @@ def _entries(urls: Filter | Client, **selection: Any) -> Iterator[QueuedUrl]:
 
 
 def _count_by_host(
-    urls: Filter | Client, state: str | None, host: str | None, prefix: str | None
+    urls: Filter | Client, state: str | None, host: str | None, **texts: str | None
 ) -> Counter[str]:
-    if prefix:
-        return Counter(entry.host for entry in _entries(urls, state=state, host=host, prefix=prefix))
+    if any(texts.values()) or (host or "").startswith(("*", ".")):
+        return Counter(entry.host for entry in _entries(urls, state=state, host=host, **texts))
     found = urls.hosts.list(limit=None) if host is None else [urls.hosts.get(host)]
     states = [state] if state else _STATES
     return +Counter({x.host: sum(getattr(x, counted) for counted in states) for x in found})
@@ -143,19 +151,24 @@ def _count_by_host(
 
 @queue.command()
 @_selection
+@_urls
+@click.option("--priority", type=click.IntRange(-MAX_PRIORITY, MAX_PRIORITY), help="Give them this priority.")
 def retry(target: targets.Target, name: str, **selection: Any) -> None:
-    """Make failed URLs pending, with fresh attempts."""
+    """Make failed URLs pending, with fresh attempts. --state and --url select others too."""
     with target.open(name) as urls:
         click.echo(f"{urls.queue.retry(**selection):,} URLs are pending again")
 
 
 @queue.command()
 @_selection
-@click.option("--block", is_flag=True, help="Also keep this host or prefix off the queue from now on.")
+@_urls
+@click.option(
+    "--block", is_flag=True, help="Also keep this host, prefix or pattern off the queue from now on."
+)
 def drop(target: targets.Target, name: str, block: bool, **selection: Any) -> None:
     """Take URLs off the queue unfetched. They stay seen.
 
-    Needs at least one of --state, --host and --prefix.
+    Needs at least one of --state, --host, --prefix, --pattern and --url.
     """
     with target.open(name) as urls:
         dropped = urls.queue.drop(**selection, block=block)
@@ -166,25 +179,27 @@ def drop(target: targets.Target, name: str, block: bool, **selection: Any) -> No
 @targets.one_filter
 @listings.as_json
 def blocks(target: targets.Target, name: str, as_json: bool) -> None:
-    """Print the hosts and prefixes that `drop --block` keeps off the queue."""
+    """Print the hosts, prefixes and patterns that `drop --block` keeps off the queue."""
     with target.open(name) as urls:
         found = urls.queue.blocks()
     if as_json:
         for block in found:
             listings.print_json(block)
     else:
-        listings.print_table(["host", "prefix"], ([x.host or "-", x.prefix or "-"] for x in found))
+        listings.print_table(
+            ["host", "prefix", "pattern"], ([x.host or "-", x.prefix or "-", x.pattern or "-"] for x in found)
+        )
 
 
 @queue.command()
 @_place
 @click.option("--all", "lifts_all", is_flag=True, help="Lift every block.")
-def unblock(target: targets.Target, name: str, host: str | None, prefix: str | None, lifts_all: bool) -> None:
+def unblock(target: targets.Target, name: str, lifts_all: bool, **which: str | None) -> None:
     """Lift a block. The URLs that were dropped stay seen; `queue add --force` brings them back."""
-    if lifts_all == bool(host or prefix):
-        raise click.UsageError("name the block with --host or --prefix, or else give --all")
+    if lifts_all == any(which.values()):
+        raise click.UsageError("name the block with --host, --prefix or --pattern, or else give --all")
     with target.open(name) as urls:
-        click.echo(f"lifted {urls.queue.unblock(host=host, prefix=prefix):,} blocks")
+        click.echo(f"lifted {urls.queue.unblock(**which):,} blocks")
 
 
 @queue.command()
