@@ -15,8 +15,9 @@ from benchmarks.workload import megabytes, ratio
 from tests.support.processes import Server
 from tests.support.redis_servers import Redis
 from urlseen import Client, Filter
-from urlseen.frontier.entries import FAILED, SCHEDULED, SLICE, Entry, key_of
-from urlseen.frontier.hosts import HostRecord
+from urlseen.core.queue import admitting
+from urlseen.frontier.entries import FAILED, SCHEDULED, SLICE, Arrival, Entry, key_of
+from urlseen.frontier.hosts import HostSettings, SavedHost
 
 HOSTS, SCHEDULED_A_HOST = 1_000_000, 10
 FAILED_URLS = 1_000_000
@@ -30,12 +31,12 @@ Pair = tuple[Server, Server]
 _numbers = itertools.count()
 
 
-def put(seen: Filter, entries: Sequence[Entry]) -> None:
+def put(seen: Filter, entries: Sequence[tuple[str, Entry]]) -> None:
     """Store entries as a restore does, which is quicker than crawling them."""
-    digests = seen._engine.batch([entry.url for entry in entries]).digests
-    for index, entry in enumerate(entries):
+    digests = seen._engine.batch([entry.url for _, entry in entries]).digests
+    for index, (_, entry) in enumerate(entries):
         entry.key = key_of(digests, index)
-    seen._engine.data.entries.put(entries)
+    admitting.admit(seen._engine.queue, list(itertools.starmap(Arrival, entries)))
 
 
 def put_to_rest(store: str, numbers: range) -> None:
@@ -44,14 +45,15 @@ def put_to_rest(store: str, numbers: range) -> None:
     with Filter(store) as seen:
         for start in range(0, len(numbers), 100):
             names = [f"h{n}.example.org" for n in numbers[start : start + 100]]
-            seen._engine.data.hosts.put(
-                [HostRecord(name, rests=[now + DAY], own={"delay_seconds": DAY}) for name in names]
-            )
-            entries = [Entry("", f"https://{name}/", name, since=now) for name in names]
+            saved = [
+                SavedHost(name, HostSettings({"delay_seconds": DAY}), rests=[now + DAY]) for name in names
+            ]
+            admitting.adopt_hosts(seen._engine.queue, saved)
+            entries = [(name, Entry(b"", f"https://{name}/", since=now)) for name in names]
             for name, page in itertools.product(names, range(SCHEDULED_A_HOST)):
                 due = now + DAY * (page + 1)
                 url = f"https://{name}/articles/{page}"
-                entries.append(Entry("", url, name, since=due, state=SCHEDULED, due=due, visit=2))
+                entries.append((name, Entry(b"", url, since=due, state=SCHEDULED, is_counted=True, visit=2)))
             put(seen, entries)
 
 
@@ -112,7 +114,7 @@ def put_failed(store: str) -> None:
     with Filter(store) as seen:
         for start in range(0, FAILED_URLS, SLICE):
             urls = (f"https://example.org/{n}" for n in range(start, start + SLICE))
-            put(seen, [Entry("", url, "example.org", since=1, state=FAILED, error="404") for url in urls])
+            put(seen, [("example.org", Entry(b"", url, since=1, state=FAILED, error="404")) for url in urls])
 
 
 def recording(server: Server) -> float:

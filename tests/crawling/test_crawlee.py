@@ -242,3 +242,18 @@ def test_processes_share_a_crawl_and_kill_9_loses_no_page(serve, store, host, tm
             worker.communicate()
     assert {url.removeprefix(site.url) or "/" for url in output.read_text().split()} == site.pages.keys()
     assert site.hits.total() <= 200 + CONCURRENCY
+
+
+async def test_statuses_reach_the_log_and_a_busy_host_is_left_alone(manager, host):
+    answers = iter([Answer(503), links()])
+    site = host({"/busy": lambda request: next(answers), "/": links()})
+    crawler = HttpCrawler(
+        request_manager=manager, storage_client=MemoryStorageClient(), configure_logging=False
+    )
+    crawler.router.default_handler(lambda context: asyncio.sleep(0))
+    await crawler.run([site.url + path for path in ("/", "/busy", "/gone")])
+    outcomes = {x.url.removeprefix(site.url): x.outcome for x in (await manager.client.log()).visits}
+    assert (outcomes["/"], outcomes["/busy"]) == ("200", "200")
+    assert outcomes["/gone"].startswith("failed HTTP status 404")
+    first, second = (at for at, path in site.arrivals if path == "/busy")
+    assert second - first >= 1

@@ -44,8 +44,11 @@ def held_back(answer, until):
 def test_three_spiders_share_a_crawl_and_fetch_each_page_once(start, host, client):
     all_started = threading.Event()
     pages = tree(150)
-    site = host(pages | {"/": held_back(pages["/"], all_started)})
-    crawls = [start(site, CONCURRENT_REQUESTS=2, DOWNLOAD_DELAY=0.02) for _ in range(3)]
+    # Each spider fetches one page at a time, so it takes all three to get past these.
+    together = threading.Barrier(3)
+    shared = {x: lambda request, x=x: (together.wait(60), pages[x])[1] for x in ("/1", "/2", "/3")}
+    site = host(pages | shared | {"/": held_back(pages["/"], all_started)})
+    crawls = [start(site, CONCURRENT_REQUESTS=1) for _ in range(3)]
     wait_until(lambda: all("has seen" in crawl.log for crawl in crawls), 60)
     all_started.set()
     stats = [crawl.wait().stats for crawl in crawls]

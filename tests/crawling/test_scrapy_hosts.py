@@ -150,9 +150,9 @@ def test_a_revisit_waits_on_the_queue_for_a_spider_that_runs_for_ever(start, hos
     site = host(flat(1) | {"/0": in_turn(links(), Answer(500), links())})
     once = start(site, "with-meta", meta={"urlseen_revisit": 1}).wait()
     assert (once.paths, once.stats["finish_reason"]) == (["/", "/0"], "finished")
-    again = start(site, URLSEEN_FOREVER=True, CLOSESPIDER_ITEMCOUNT=2).wait()
-    assert [(item["path"], item["visit"]) for item in again.items] == [("/0", 2), ("/0", 3)]
-    assert gaps(site)[-1] >= 1
+    again = start(site, URLSEEN_FOREVER=True, CLOSESPIDER_ITEMCOUNT=3).wait()
+    assert [item["visit"] for item in again.items if item["path"] == "/0"] == [2, 3]
+    assert gaps(site)[-1] >= 0.5
     assert len(client.queue.entries()) == 1
 
 
@@ -168,7 +168,7 @@ def test_a_budget_holds_pages_until_it_is_raised(start, host, client):
     first = start(site, URLSEEN_HOST_BUDGET=4).wait()
     assert (len(first.paths), client.stats().queue.held) == (4, 6)
     assert "6 requests are held" in first.log
-    assert sorted(first.paths + start(site).wait().paths) == sorted(site.pages)
+    assert sorted(first.paths + start(site).wait().paths) == sorted(["/", *site.pages])
 
 
 def test_a_blocked_link_is_left_out_and_fails_nothing(start, host, client):

@@ -25,6 +25,7 @@ SETTINGS = {
 }
 SEEN, QUEUED = urls(3000), urls(4, 3000)
 REVISITED, HELD = "https://daily.example/", "https://paused.example/"
+BLOGS = [f"https://user{n}.blogs.example/" for n in range(80)]
 STORY = prose(1, 60)
 SHOP = {"name": "Harbour Books", "address": "3 Quay Street", "phone": "020 7946 0458"}
 # By a key's type: the command that reads it whole, and the one that writes it back.
@@ -34,7 +35,7 @@ COMMANDS = {
     "set": (["SMEMBERS"], "SADD"),
     "zset": (["ZRANGE", 0, -1, "WITHSCORES"], "ZADD"),
 }
-versions = pytest.mark.parametrize("version", [1, 2])
+versions = pytest.mark.parametrize("version", [1, 2, 3])
 
 
 def fill(store):
@@ -55,6 +56,10 @@ def fill(store):
         sample.queue.release([failed.id], error="gone", fail=True)
         sample.queue.release([delayed.id], delay_seconds=1)
         sample.enqueue(QUEUED[3:], payloads=[{"n": 3}])
+        sample.hosts.set("*.blogs.example", paused=True)
+        sample.enqueue(BLOGS, payloads=["x" * 20 * n for n in range(len(BLOGS))])
+        sample.sync()
+        sample.queue.drop(urls=BLOGS[:1])
         sample._engine.record([Recording(sample._engine.batch(None, ["key"]), Receipt.of("id", b"body"))])
         sample.pages.seen("story", STORY)
         sample.records.seen("shop", SHOP)
@@ -71,6 +76,8 @@ def assert_whole(store, version, names=SETTINGS):
         assert [(x.url, x.error) for x in sample.queue.entries(state="failed")] == [(QUEUED[0], "gone")]
         if version >= 2:
             assert_hosts_and_schedule(sample)
+        if version >= 3:
+            assert_groups_and_log(sample)
         claims = sample.queue.claim(skip_hosts=["daily.example"], wait_seconds=5).claims
         claims = sorted((x.url, x.payload["n"], x.priority) for x in claims)
         assert claims == [(QUEUED[1], 1, 2), (QUEUED[2], 2, 1), (QUEUED[3], 3, 0)]
@@ -86,12 +93,30 @@ def assert_hosts_and_schedule(sample):
     assert [block.host for block in sample.queue.blocks()] == ["trap.example"]
 
 
+def assert_groups_and_log(sample):
+    blogs = sample.queue.entries(host="*.blogs.example", state="held")
+    assert sorted((x.url, x.host, len(x.payload)) for x in blogs) == sorted(
+        (url, "*.blogs.example", 20 * n) for n, url in enumerate(BLOGS) if n
+    )
+    assert [(x.url, x.outcome) for x in sample.log().visits] == [
+        (REVISITED, "done"),
+        (QUEUED[0], "failed gone"),
+        (BLOGS[0], "dropped"),
+    ]
+
+
 def as_commands(nodes):
     """Return the commands that rebuild all keys. Unlike a dump, they load into any version of Redis."""
     commands = []
     for node in nodes:
         node.client.response_callbacks.clear()
         for key in node.client.keys("*"):
+            if node.client.type(key) == b"stream":
+                commands += [
+                    ["XADD", key, id, *fields]
+                    for id, fields in node.client.execute_command("XRANGE", key, "-", "+")
+                ]
+                continue
             (read, *arguments), write = COMMANDS[node.client.type(key).decode()]
             values = node.client.execute_command(read, key, *arguments)
             if write == "HSET":

@@ -12,6 +12,7 @@ from urlseen.core.catalog import Caps, Catalog
 from urlseen.core.dispatch.dispatcher import Caller, Dispatcher
 from urlseen.core.settings import Settings
 from urlseen.stores.local import FolderStore
+from urlseen.stores.sqlite.records import SqliteRecords
 
 CALLER = Caller("default", 100)
 
@@ -77,7 +78,7 @@ async def test_a_url_that_is_recorded_and_enqueued_at_once_is_pending(dispatcher
 def test_a_writer_forgets_hosts_that_were_rolled_back_or_changed_by_another(tmp_path, monkeypatch):
     first, second, third, fourth = (f"https://a.example/{number}" for number in range(4))
 
-    def refuse(tables):
+    def refuse(*arguments):
         raise InvalidInput("refused")
 
     with Filter(tmp_path, capacity=100) as one, Filter(tmp_path) as other:
@@ -85,7 +86,7 @@ def test_a_writer_forgets_hosts_that_were_rolled_back_or_changed_by_another(tmp_
         other.enqueue([second])
         one.enqueue([third])
         with monkeypatch.context() as patch, pytest.raises(InvalidInput):
-            patch.setattr(Tables, "write_progress", refuse)
+            patch.setattr(SqliteRecords, "_note_batch", refuse)
             one.enqueue([fourth])
         assert [claim.url for claim in one.queue.claim(2).claims] == [first, second]
         assert (other.hosts.get("a.example").pending, other.hosts.get("a.example").claimed) == (1, 2)

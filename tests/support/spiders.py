@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import scrapy
 from scrapy.exceptions import CloseSpider, DropItem, IgnoreRequest
 from scrapy.linkextractors import LinkExtractor
-from scrapy.spiders import CrawlSpider, Rule
+from scrapy.spiders import CrawlSpider, Rule, SitemapSpider
 
 SPIDER_MODULES = [__name__]
 ITEM_PIPELINES = {f"{__name__}.Faults": 500}
@@ -195,6 +195,70 @@ class OwnStart(Follow):
     async def start(self):
         yield scrapy.Request(self.site + "/login", dont_filter=True)
         yield scrapy.Request(self.site + "/")
+
+
+class Members(Follow):
+    """Logs in with two requests. Its pages are of use only with the session's cookie."""
+
+    name = "members"
+
+    async def start(self):
+        yield scrapy.Request(self.site + "/login", self.form, dont_filter=True)
+
+    def form(self, response):
+        yield scrapy.Request(self.site + "/session", self.logged_in, method="POST", dont_filter=True)
+
+    def logged_in(self, response):
+        yield scrapy.Request(self.site + "/")
+
+
+class Items(Lasting):
+    name = "items"
+
+    def parse(self, response):
+        if path_of(response) != "/waiting-room":
+            yield from super().parse(response)
+
+
+class Mapped(SitemapSpider, Follow):
+    name = "mapped"
+
+    def __init__(self, site):
+        super().__init__(site=site, sitemap_urls=[site + "/index.xml"])
+
+
+class Renamed(Follow):
+    name = "renamed"
+
+    def old_name(self, response):
+        yield from self.parse(response)
+
+    def request(self, response, link):
+        return response.follow(link, self.old_name)
+
+
+class Aliased(Follow):
+    name = "aliased"
+    old_name = Follow.parse
+
+
+class Monitor(scrapy.Spider):
+    """Revisits shops' listings and products. `release` stands for a deploy that changes the items."""
+
+    name = "monitor"
+
+    async def start(self):
+        for shop in self.site.split():
+            yield scrapy.Request(shop + "/", meta={"urlseen_revisit": float(self.interval)})
+
+    def parse(self, response):
+        meta = {"urlseen_revisit": float(self.interval)}
+        yield from response.follow_all(css="a", callback=self.product, meta=meta)
+
+    def product(self, response):
+        if response.text == "discontinued":
+            response.meta["urlseen_revisit"] = None
+        yield {"url": response.url, "price": response.text, "release": self.release}
 
 
 class Endless(Follow):

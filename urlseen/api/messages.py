@@ -121,7 +121,7 @@ class Seen(Struct, gc=False):
     queued: QueuedUrl | list[QueuedUrl | None] | UnsetType = UNSET
     """With `explain`, if any of the URLs is on the queue."""
     blocked: bool | list[bool | None] | UnsetType = UNSET
-    """With `explain`."""
+    """With `explain`, if any of the URLs is blocked."""
 
 
 class Forgotten(Struct):

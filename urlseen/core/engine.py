@@ -166,12 +166,12 @@ class Engine:
                 answer.key, answer.queued, answer.blocked = (
                     batch.keys[0],
                     queued[0] or msgspec.UNSET,
-                    blocked[0],
+                    blocked[0] or msgspec.UNSET,
                 )
             else:
                 answer.keys = batch.in_order(batch.keys)
                 answer.queued = batch.in_order(queued) if any(queued) else msgspec.UNSET
-                answer.blocked = msgspec.UNSET if urls is None else batch.in_order(blocked)
+                answer.blocked = batch.in_order(blocked) if any(blocked) else msgspec.UNSET
         return answer
 
     def forget(self, batch: Batch) -> bytes:
@@ -258,7 +258,7 @@ def _opened_beside(store: Store, name: str) -> Iterator[Engine]:
 def create_filter(
     store: Store, name: str, settings: Settings, rules_from: Sequence[str] = (), replace: bool = False
 ) -> bool:
-    """Make an empty filter with the host rules of some others, and say whether it was this call that did so."""
+    """Make an empty filter with the host rules of some others. Say whether this call made it."""
     if store.remains(name):
         raise DataLost(
             f"{store.shown} has the queue of a filter {name!r}, but {name}.bloom is missing. "

@@ -22,7 +22,7 @@ class Fetch(NamedTuple):
     def cause(self) -> str | None:
         if self.status and self.status >= 400:
             return f"HTTP status {self.status}"
-        return self.error and f"{type(self.error).__name__}: {self.error}"
+        return f"{type(self.error).__name__}: {self.error}" if self.error else None
 
 
 class Fetches:

@@ -99,7 +99,7 @@ class CrawlFilter:
         return self.client.stats()
 
     def _first_options(self, options: dict[str, Any]) -> dict[str, Any]:
-        """A new filter starts small, with the operator's rules of the spider's own filter and of the last run."""
+        """A new filter starts small, with the host rules of the spider's own filter and of the last run."""
         filters, own = self.client.filters(), _legal_name(self._spiders_name)
         prefix = _legal_start(self._spiders_name + _RUN_SUFFIX)
         runs = sorted(

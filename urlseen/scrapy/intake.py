@@ -1,5 +1,6 @@
 """What becomes of a request that Scrapy schedules: an entry of its own, or the sequel of its parent."""
 
+import secrets
 from dataclasses import dataclass
 
 import msgspec
@@ -164,7 +165,9 @@ class Intake:
         key: str | None
         if origin == "unfiltered":
             # As in Scrapy, a request that is not filtered does not make a later one a duplicate.
-            key = ("revisit:" if is_revisited else "unfiltered:") + self._identity.fingerprint(request)
+            # Nor may it stand for an equal one that waits, as a forced URL does.
+            kind = "revisit" if is_revisited else f"unfiltered:{secrets.token_hex(8)}"
+            key = f"{kind}:{self._identity.fingerprint(request)}"
         else:
             key = self._seeds.key(request) or self._identity.key(request)
         # Checked here, because the parent is reported done in the same call that sends this.

@@ -65,8 +65,8 @@ class Options:
             )
         if self._settings.get("JOBDIR"):
             raise BadSetting(
-                "Its scheduler would ignore the requests in JOBDIR. Finish that crawl with Scrapy's own scheduler, "
-                "or unset JOBDIR to crawl afresh: urlseen resumes a crawl without it."
+                "Its scheduler would ignore the requests in JOBDIR. Finish that crawl with Scrapy's own "
+                "scheduler, or unset JOBDIR to crawl afresh: urlseen resumes a crawl without it."
             )
         if load_object(self._settings["DUPEFILTER_CLASS"]) not in (RFPDupeFilter, DupeFilter):
             logger.warning(

@@ -26,4 +26,5 @@ def outcome_of(result: Request | Response | Failure, request: Request) -> str:
         return str(result.value)
     if isinstance(result, Response):
         return str(result.status)
-    return f"{result.meta['redirect_reasons'][-1] if is_redirect(result, request) else 'replaced by'} {result.url}"
+    how = result.meta["redirect_reasons"][-1] if is_redirect(result, request) else "replaced by"
+    return f"{how} {result.url}"

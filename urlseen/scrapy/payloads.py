@@ -96,8 +96,9 @@ class Payloads:
         for name in fields.keys() & _CALLBACKS:
             if fields[name] not in self._project.methods:
                 raise ValueError(
-                    f"its {name}, {fields[name]!r:.80}, is not one of the spider's callbacks. If it was renamed, "
-                    f"add `{fields[name]!s:.80} = NEW_NAME` to the spider's class, and run `urlseen queue retry`"
+                    f"its {name}, {fields[name]!r:.80}, is not one of the spider's callbacks. "
+                    f"If it was renamed, add `{fields[name]!s:.80} = NEW_NAME` to the spider's class, "
+                    "and run `urlseen queue retry`"
                 )
             arguments[name] = self._project.methods[fields[name]]
         headers = {

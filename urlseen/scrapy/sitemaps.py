@@ -1,4 +1,4 @@
-"""A `SitemapSpider` reads its sitemaps again in each crawl, and fetches the pages whose `lastmod` has changed."""
+"""A `SitemapSpider` reads its sitemaps in each crawl, and fetches the pages whose `lastmod` has changed."""
 
 import contextlib
 from collections.abc import Iterable, Iterator

@@ -46,6 +46,7 @@ class Answers(msgspec.Struct):
     forgotten: list[bool | None] = []
     keys: list[str | None] = []
     queued: list[QueuedUrl | None] = []
+    blocked: list[bool | None] = []
     errors: list[ItemError] = []
 
     @property
@@ -125,6 +126,7 @@ def joined(parts: list[Answers]) -> Answers:
         whole.forgotten += part.forgotten
         whole.keys += part.keys
         whole.queued += part.queued or [None] * len(part.keys)
+        whole.blocked += part.blocked or [None if key is None else False for key in part.keys]
     return whole
 
 

@@ -220,6 +220,12 @@ class Queue(Routes[Driver]):
             return []
         return (yield from ask_many(self._service, "/check", Rows(columns, {"explain": True}))).queued
 
+    @operation
+    def blocked(self, urls: Iterable[str]) -> Plan[list[bool | None]]:
+        """Say of each URL whether a block keeps it off the queue. None marks an invalid one."""
+        rows = Rows({"urls": as_texts("urls", urls)}, {"explain": True})
+        return (yield from ask_many(self._service, "/check", rows)).blocked
+
     def _exchange(self, steps: Steps, waits_if_over: bool = True, renews: bool = False) -> Plan[Exchanged]:
         """Take the steps, and keep track of the leases that they end and begin."""
         for settled in (steps.done, steps.release):

@@ -12,7 +12,7 @@ from urlseen_service.cli import listings, targets
 
 @click.group()
 def filters() -> None:
-    """List and delete filters."""
+    """List, reset and delete filters."""
 
 
 @filters.command("list")
@@ -38,10 +38,28 @@ def list_filters(target: targets.Target, as_json: bool) -> None:
         raise click.ClickException("\n".join(f"{x.name} cannot be opened: {x.message}" for x in found.broken))
 
 
+_yes = click.option("--yes", is_flag=True, help="Do not ask first. Only a terminal is ever asked.")
+
+
 @filters.command()
 @click.argument("name")
 @targets.store_or_server
-@click.option("--yes", is_flag=True, help="Do not ask first. Only a terminal is ever asked.")
+@_yes
+def reset(name: str, target: targets.Target, yes: bool) -> None:
+    """Start the crawl NAME over. Its settings, host rules and blocks stay, and all else is erased."""
+    with target.open(name) as urls:
+        if not yes and sys.stdin.isatty():
+            click.confirm(
+                f"Forget the {urls.stats().count:,} URLs of {name!r}, with its queue and log?", abort=True
+            )
+        urls.reset()
+    click.echo(f"the filter {name!r} is empty, and has kept its host rules and blocks")
+
+
+@filters.command()
+@click.argument("name")
+@targets.store_or_server
+@_yes
 def delete(name: str, target: targets.Target, yes: bool) -> None:
     """Erase the filter NAME, with its queue, pages and records."""
     if not yes and sys.stdin.isatty():

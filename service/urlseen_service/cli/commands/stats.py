@@ -45,13 +45,13 @@ def _print(figures: dict[str, Any], as_json: bool) -> None:
         return
     figures |= {f"queue {key}": value for key, value in figures.pop("queue", {}).items()}
     for key, value in figures.items():
-        click.echo(f"{key:<22}{_readable(key, value)}")
+        click.echo(f"{key:<23}{_readable(key, value)}")
 
 
 def _readable(key: str, value: Any) -> str:
     if key == "size_bytes":
         return f"{value:,} ({tqdm.format_sizeof(value, 'B')})"
-    if value and key.startswith("last_"):
+    if value and key.startswith(("last_", "created")):
         return datetime.fromtimestamp(value).astimezone().isoformat(" ", "seconds")
     if type(value) is int:
         return f"{value:,}"
