@@ -39,7 +39,8 @@ class Shop(Site):
             self.add_product()
 
     def add_product(self):
-        self.pages[path := f"/{next(self._numbers)}"] = self._serving(path, Answer(body="9.99"))
+        path = f"/{next(self._numbers)}"
+        self.pages[path] = self._serving(path, Answer(body="9.99"))
         self.live[path] = time.monotonic()
 
     def take_off(self, path, answer):
@@ -47,10 +48,8 @@ class Shop(Site):
         del self.live[path]
 
     def move(self, path):
-        self.pages[new := f"{path}-new"], self.live[new] = (
-            self._serving(new, Answer(body="9.99")),
-            time.monotonic(),
-        )
+        new = f"{path}-new"
+        self.pages[new], self.live[new] = self._serving(new, Answer(body="9.99")), time.monotonic()
         self.take_off(path, redirect(301, new))
 
     def _listing(self, request):

@@ -246,6 +246,7 @@ class Monitor(scrapy.Spider):
     """Revisits shops' listings and products. `release` stands for a deploy that changes the items."""
 
     name = "monitor"
+    fault = ""
 
     async def start(self):
         for shop in self.site.split():

@@ -82,7 +82,7 @@ class LocalData(FilterData):
             try:
                 self._receipts.close()
                 with contextlib.suppress(UrlseenError):
-                    self._records.empty_journal()  # Or whoever opens it next would read all of that.
+                    self._records.close()
             finally:
                 self._bits.lock.release()
         self._database.close()

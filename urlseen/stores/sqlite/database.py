@@ -14,12 +14,12 @@ import msgspec
 from urlseen.api.messages import DataLost, FilterFull, Unavailable
 from urlseen.stores.sqlite import upgrade
 from urlseen.stores.sqlite.file import SqliteFile
-from urlseen_bloom.files import atomic_file
+from urlseen_bloom.files import open_private
 from urlseen_bloom.local import LocalBits
 
 FORMAT_VERSION = 3
 _WAL_BYTES = 32 * 1024 * 1024
-_SPARE_BYTES = 1024 * 1024
+_SPARE_BYTES = 256 * 1024
 _BUSY_SECONDS = 5
 _PRAGMAS = f"""
     PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA cache_size = -32768;
@@ -79,32 +79,29 @@ class Database:
         )
 
     def keep_spare_room(self) -> None:
-        """Hold back some of the disk, so that the queue can still be drained once the rest is full."""
-        if self._spare and not os.path.exists(self._spare):
+        """Hold back some of the disk, so that the queue can still be drained once the rest is full.
+
+        That takes a checkpoint, for which the file may have to grow by as much as the write-ahead log holds.
+        """
+        if not self._spare:
+            return
+        wanted = _size_of(f"{self._file.path}-wal") + _SPARE_BYTES
+        if (size := _size_of(self._spare)) < wanted:
             try:
-                with atomic_file(self._spare) as file:
-                    file.write(bytes(_SPARE_BYTES))
+                with open(open_private(self._spare), "ab") as file:
+                    file.write(bytes(wanted - size + _SPARE_BYTES))
             except OSError as error:
+                with contextlib.suppress(OSError):
+                    os.truncate(self._spare, size)
                 raise FilterFull(
                     f"no room on the disk for {self._file.path}; free some space", "disk_full"
                 ) from error
 
-    def make_room(self) -> bool:
-        """Give up the spare room, and start the write-ahead log from its beginning.
-
-        Say whether that worked.
-        """
-        if not (self._spare and self._connection) or self._connection.in_transaction:
-            return False
-        for _ in range(2):
-            with contextlib.suppress(sqlite3.OperationalError):
-                return not self._connection.execute("PRAGMA wal_checkpoint(RESTART)").fetchone()[0]
+    def make_room(self) -> None:
+        """Give up the spare room, and have the write-ahead log start again from its beginning."""
+        if self._spare and self._connection and not self._connection.in_transaction:
             self._spare.unlink(missing_ok=True)
-        return True
-
-    def give_up_spare_room(self) -> None:
-        if self._spare:
-            self._spare.unlink(missing_ok=True)
+            self._connection.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
 
     def behind(self) -> DataLost:
         return DataLost(
@@ -118,6 +115,9 @@ class Database:
             if self._connection:
                 self._connection.close()
                 self._connection = None
+                if self._spare and not _size_of(f"{self._file.path}-wal"):  # Nobody else has it open.
+                    with contextlib.suppress(OSError):
+                        os.truncate(self._spare, min(_size_of(self._spare), 2 * _SPARE_BYTES))
 
     @functools.cached_property
     def _blank(self) -> sqlite3.Connection:
@@ -151,6 +151,13 @@ class Database:
             self._file.watch()
             self._connection, self._process, self._durable = connection, os.getpid(), False
             return connection
+
+
+def _size_of(path: str | Path) -> int:
+    try:
+        return os.stat(path).st_size
+    except FileNotFoundError:
+        return 0
 
 
 def _schema() -> str:

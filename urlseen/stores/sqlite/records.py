@@ -28,6 +28,7 @@ _JOURNAL_BYTES = 16 * 1024 * 1024
 _CACHED_BYTES = 32 * 1024 * 1024
 _BYTES_FOR_A_KEY = 200
 _PAGES_A_VACUUM = 200
+_IDLE_SECONDS = 5
 _POLICY_KEY = keys.key(keys.RECORD, keys.POLICY)
 _PUT = "INSERT INTO records VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
 _JOURNALED = keys.RECORD + keys.HAND
@@ -53,6 +54,9 @@ class SqliteRecords(Records):
         self._journaled: _Values = {}
         self._cached: _Values = {}
         self._cached_bytes = 0
+        self._is_cramped = False
+        """On a full disk, records go straight to their table, where they need no more room."""
+        self._last_change = (Counts(), 0.0)
         self._connection: sqlite3.Connection | None = None
         """Set during a step, when nobody else can write."""
 
@@ -110,17 +114,15 @@ class SqliteRecords(Records):
         """The lock keeps every version as it was read."""
         if purpose == "fill":
             self._database.keep_spare_room()
-        for tries_left in (2, 1, 0):
-            try:
-                self._write(changes, stamp, purpose, may_empty_journal=tries_left == 2)
-                break
-            except sqlite3.OperationalError as error:
-                if not tries_left or error.sqlite_errorcode & 0xFF not in _NO_ROOM or purpose == "fill":
-                    raise
-                if tries_left == 1:
-                    self._database.give_up_spare_room()
-                if not self._database.make_room():
-                    raise
+            self._is_cramped = False
+        try:
+            self._write(changes, stamp, purpose, self._is_cramped)
+        except sqlite3.OperationalError as error:
+            if purpose == "fill" or error.sqlite_errorcode & 0xFF not in _NO_ROOM:
+                raise
+            self._database.make_room()
+            self._is_cramped = True
+            self._write(changes, stamp, purpose, empties_journal=True)
         return set(), self.look((), spans)
 
     def serial(self) -> int:
@@ -132,26 +134,38 @@ class SqliteRecords(Records):
             raise self._database.behind()
 
     def free_some(self) -> bool:
-        """Give free pages back to the system, but for those that a busy queue's journal will use again.
+        """Give free pages back to the system, unless a busy queue's journal will use them again.
 
         Say whether more are left.
         """
-        counts = self.survey().counts
-        if not (is_busy := bool(counts.pending or counts.claimed)):
-            self.empty_journal()
+        counts, now = self.survey().counts._replace(log_bytes=0), time.monotonic()
+        if counts != self._last_change[0]:
+            self._last_change = (counts, now)
+        is_busy = bool(counts.pending or counts.claimed) and now < self._last_change[1] + _IDLE_SECONDS
+        if not is_busy:
+            self._empty_journal()
+        return self._vacuum(is_busy * _JOURNAL_BYTES)
+
+    def close(self) -> None:
+        """Leave no journal, which whoever opens the file next would have to read."""
+        if self._journaled:
+            self._empty_journal()
+            while self._vacuum(0):
+                continue
+
+    def _empty_journal(self) -> None:
+        with self.stepping():
+            if self._journaled:
+                self._write([], 0, "drain", empties_journal=True)
+
+    def _vacuum(self, kept_bytes: int) -> bool:
         with self.stepping(), self._database.writing() as connection:
-            free_pages, page_bytes = (
+            free, size = (
                 connection.execute(f"PRAGMA {x}").fetchone()[0] for x in ("freelist_count", "page_size")
             )
-            if is_roomy := bool(free_pages > _PAGES_A_VACUUM + is_busy * _JOURNAL_BYTES // page_bytes):
-                for _ in range(_PAGES_A_VACUUM):
-                    connection.execute("PRAGMA incremental_vacuum(1)").fetchall()
-        return is_roomy
-
-    def empty_journal(self) -> None:
-        if self._journaled:
-            with self.stepping():
-                self._write([], 0, "drain", must_empty_journal=True)
+            for _ in range(min(spare := free - kept_bytes // size, _PAGES_A_VACUUM)):
+                connection.execute("PRAGMA incremental_vacuum(1)").fetchall()
+        return bool(spare > _PAGES_A_VACUUM)
 
     def forget(self) -> None:
         """Drop what is held in memory, after a transaction that failed."""
@@ -206,14 +220,7 @@ class SqliteRecords(Records):
         else:
             self._cached |= records
 
-    def _write(
-        self,
-        changes: Sequence[Change],
-        stamp: int,
-        purpose: Purpose,
-        may_empty_journal: bool = True,
-        must_empty_journal: bool = False,
-    ) -> None:
+    def _write(self, changes: Sequence[Change], stamp: int, purpose: Purpose, empties_journal: bool) -> None:
         others: _Values = {}
         for change in changes:
             others |= change.values
@@ -232,7 +239,7 @@ class SqliteRecords(Records):
         tally.counts, tally.serial = tuple(counts), tally.serial + (purpose != "drain")
         changed = msgpack.encode(records)
         tally.journal_bytes += len(changed) + _BYTES_FOR_A_KEY * len(records)
-        empties = must_empty_journal or (may_empty_journal and tally.journal_bytes > _JOURNAL_BYTES)
+        empties = empties_journal or tally.journal_bytes > _JOURNAL_BYTES
         with self._database.writing(durable=purpose != "drain") as connection:
             self._connection, run, run_many = connection, connection.execute, connection.executemany
             if empties:
