@@ -52,7 +52,7 @@ def test_claims_and_readiness_go_on_while_a_slot_is_half_moved(serve):
         for pattern in ("*:values", "*:inbox", "*:receipts", "*:filter:*"):
             source = holder(cluster.primaries, pattern)
             target = next(node for node in cluster.primaries if node is not source)
-            for _ in migrate_a_slot(cluster, source, target, pattern):
+            for _ in migrate_a_slot(cluster, source, target, pattern, spared_host="example.org"):
                 claims = server.post("/claim", {"limit": 10})["claims"]
                 assert server.post("/done", {"ids": [claim["id"] for claim in claims]})["done"] == 10
                 finished += [claim["url"] for claim in claims]

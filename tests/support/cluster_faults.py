@@ -53,9 +53,11 @@ def holder_of_host(nodes, host):
     return next(x for x in nodes if any(x.client.hexists(key, record) for key in x.client.keys("*:values")))
 
 
-def migrate_a_slot(cluster, source, target, pattern="*:bits:*"):
+def migrate_a_slot(cluster, source, target, pattern="*:bits:*", spared_host=""):
     """Move the slot of one of the source's keys, a key at a time."""
-    slot = key_slot(source.client.keys(pattern)[0])
+    homes = [key for key in source.client.keys("*:values") if source.client.hexists(key, f"h{spared_host}\0")]
+    slots = [key_slot(key) for key in source.client.keys(pattern)]
+    slot = min(slots, key=list(map(key_slot, homes)).count)
     target.client.execute_command("CLUSTER SETSLOT", slot, "IMPORTING", source.id)
     source.client.execute_command("CLUSTER SETSLOT", slot, "MIGRATING", target.id)
     while keys := source.client.execute_command("CLUSTER GETKEYSINSLOT", slot, 1):

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
+from redis.exceptions import TryAgainError
+
 from urlseen.frontier import keys, visits
 from urlseen.frontier.storage import Change, Counts, Purpose, Reading, Records, Span, Survey
 from urlseen_bloom.redis.wire import Command, Wire, command, lua, script
@@ -60,7 +62,7 @@ class RedisRecords(Records):
 
     def look(self, wanted: Sequence[bytes] = (), spans: Sequence[Span] | None = None) -> Reading:
         commands, read = self._looking(wanted, spans)
-        return read(self._wire.run(commands))
+        return read(self._ask(commands, spans))
 
     def get(self, wanted: Sequence[bytes]) -> list[bytes | None]:
         commands, read = self._getting(wanted)
@@ -73,7 +75,7 @@ class RedisRecords(Records):
 
     def survey(self, spans: Sequence[Span] = ()) -> Survey:
         commands, read = self._surveying(spans)
-        return read(self._wire.run(commands))
+        return read(self._ask(commands, spans))
 
     def write(
         self, changes: Sequence[Change], stamp: int, purpose: Purpose, spans: Sequence[Span] | None = None
@@ -98,7 +100,22 @@ class RedisRecords(Records):
                     refused |= {x.name for x in some if x.key in failed or not failed.isdisjoint(x.tickets)}
                     if others := [change for change in some if change.name not in refused]:
                         left[partition] = others
-        return refused, read(replies[1:] if after else self._wire.run(looking))
+        return refused, read(replies[1:] if after else self._ask(looking, spans))
+
+    def _ask(self, commands: Sequence[Command], spans: Sequence[Span] | None) -> list[Any]:
+        """One slot that is half moved must not stop every claim, so its two keys are then read apart."""
+        replies = self._wire.attempt(commands, patient=False)
+        for n, reply in enumerate(replies):
+            if isinstance(reply, TryAgainError) and commands[n].source == _SURVEY:
+                partition = self.values_keys.index(key := commands[n].key)
+                ranges = (self._range(partition, x._replace(most=self._share_of(x))) for x in spans or ())
+                replies[n] = self._wire.run([command("HMGET", key, MARKER, "#stamp", *_COUNTERS), *ranges])
+            elif isinstance(reply, Exception):
+                raise self._wire.explain(reply)
+        return replies
+
+    def _share_of(self, span: Span) -> int:
+        return min(span.most, 2 * span.most // self.partitions + 3)
 
     def _looking(self, wanted: Sequence[bytes], spans: Sequence[Span] | None) -> _Question[Reading]:
         getting, read_values = self._getting(wanted)
@@ -131,7 +148,7 @@ class RedisRecords(Records):
 
     def _surveying(self, spans: Sequence[Span]) -> _Question[Survey]:
         """Each partition is first asked for about its share of a span."""
-        shares = [min(span.most, 2 * span.most // self.partitions + 3) for span in spans]
+        shares = list(map(self._share_of, spans))
         words = [
             x
             for span, most in zip(spans, shares, strict=True)
