@@ -23,7 +23,7 @@ class Stale(Exception):
     """The manifest has changed since it was loaded. Nothing was done; load it and start again."""
 
 
-class Prelude(NamedTuple):
+class Attachment(NamedTuple):
     """What Redis, which has no lock, is to store about new keys in the script that sets their bits."""
 
     source: str
@@ -62,7 +62,7 @@ class Bits(ABC):
         """Lower a layer's count."""
 
     @abstractmethod
-    def insert(self, manifest: Manifest, digests: bytes, new: bytes, prelude: Prelude | None) -> bytes:
+    def insert(self, manifest: Manifest, digests: bytes, new: bytes, attachment: Attachment | None) -> bytes:
         """Add the flagged keys to the last layer. Flag those that no other caller is known to have added."""
 
     @abstractmethod

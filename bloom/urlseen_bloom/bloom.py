@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from urlseen_bloom.bits import Bits, Prelude, Stale
+from urlseen_bloom.bits import Attachment, Bits, Stale
 from urlseen_bloom.errors import UrlseenError
 from urlseen_bloom.flags import either, only, scatter
 from urlseen_bloom.manifest import Counts, Manifest
@@ -67,12 +67,12 @@ class Bloom:
             with contextlib.suppress(UrlseenError):
                 self.bits.refund(reservation.manifest.layers[-1], count)
 
-    def insert(self, reservation: Reservation, prelude: Prelude | None = None) -> bytes:
+    def insert(self, reservation: Reservation, attachment: Attachment | None = None) -> bytes:
         """Set the bits of the new keys. Flag those that no other caller has won meanwhile."""
         manifest, digests, new = reservation
         if 1 not in new:
             return new
-        won = self.bits.insert(manifest, digests, new, prelude)
+        won = self.bits.insert(manifest, digests, new, attachment)
         try:
             if self.bits.load().next_layer_id != manifest.next_layer_id:
                 # A layer was added while we wrote, and others may be winning the same keys there. Race them.

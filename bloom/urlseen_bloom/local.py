@@ -5,7 +5,7 @@ import mmap
 from collections.abc import MutableSequence
 
 from urlseen_bloom import kernel
-from urlseen_bloom.bits import Bits, Prelude, Stale
+from urlseen_bloom.bits import Attachment, Bits, Stale
 from urlseen_bloom.errors import FilterFull, UnknownFilter
 from urlseen_bloom.lock import Lock
 from urlseen_bloom.manifest import Counts, Layer, Manifest
@@ -56,7 +56,7 @@ class LocalBits(Bits):
         slot = layer.id % COUNT_SLOTS
         self._counts[slot] = max(self._counts[slot] - count, 0)
 
-    def insert(self, manifest: Manifest, digests: bytes, new: bytes, prelude: Prelude | None) -> bytes:
+    def insert(self, manifest: Manifest, digests: bytes, new: bytes, attachment: Attachment | None) -> bytes:
         kernel.insert(digests, new, self._views[manifest.layers[-1].id], manifest.shape.removable)
         return new
 

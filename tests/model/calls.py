@@ -9,8 +9,8 @@ from pytest import approx
 
 from tests.model.model import RECEIPT_SECONDS, STATES, Entry
 from urlseen.api.messages import Claims, ToClaim, ToExchange, ToFinish, ToRecord
+from urlseen.core.dispatch.calls import LaneCall, apply
 from urlseen.core.dispatch.dispatcher import Caller
-from urlseen.core.dispatch.jobs import Job, apply
 from urlseen.stores.receipts import Receipt
 
 
@@ -209,7 +209,7 @@ class Claim(Call):
     done: list = field(default_factory=list)
 
     def run(self, worker):
-        apply([job := Job(self.as_exchange()[1])], worker.engine)
+        apply([job := LaneCall(self.as_exchange()[1])], worker.engine)
         if job.error:
             raise job.error
         return self.from_exchange(job.answer)

@@ -10,7 +10,7 @@ from tests.support.urls import urls
 from urlseen import Filter
 from urlseen.api import limits
 from urlseen.api.messages import ToClaim, ToExchange
-from urlseen.core.dispatch.jobs import Job, apply
+from urlseen.core.dispatch.calls import LaneCall, apply
 from urlseen.core.transfer import frames
 from urlseen.stores import locate
 from urlseen.stores.receipts import Receipt
@@ -122,7 +122,7 @@ def test_several_servers_crawl_each_url_once(new_store, kind, hosts):
 def test_claims_that_are_served_together_share_a_bound(new_store):
     with Filter(new_store("memory"), capacity=1000) as seen:
         seen.enqueue(urls(80), payloads=["x" * 1_000_000] * 80)
-        apply(jobs := [Job(ToExchange(claim=ToClaim(20))) for _ in range(8)], seen._engine)
+        apply(jobs := [LaneCall(ToExchange(claim=ToClaim(20))) for _ in range(8)], seen._engine)
         counts = [len(job.answer.claim.claims) for job in jobs]
         assert min(counts) == 1 and sum(counts) * 1_000_000 < 4 * limits.MAX_ANSWER_BYTES
         assert seen.stats().queue.claimed == sum(counts)
@@ -131,7 +131,7 @@ def test_claims_that_are_served_together_share_a_bound(new_store):
 def test_a_claim_whose_answer_was_lost_uses_no_attempt(timed, clock):
     timed.enqueue(urls(1))
     for try_number in (1, 2):
-        apply([Job(ToExchange(claim=ToClaim(1, 5)), Receipt.of("key", b"", try_number))], timed._engine)
+        apply([LaneCall(ToExchange(claim=ToClaim(1, 5)), Receipt.of("key", b"", try_number))], timed._engine)
     clock.now += 6
     assert [claim.attempt for claim in timed.queue.claim().claims] == [1]
 

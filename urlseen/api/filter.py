@@ -13,7 +13,7 @@ from urlseen.api.client.protocol import Key, Plan, Route, Service, T, given
 from urlseen.api.messages import InvalidInput, ToExchange, ToRecord, UnknownFilter
 from urlseen.core import operations
 from urlseen.core.catalog import NO_CAPS, Catalog
-from urlseen.core.dispatch.jobs import Job, apply
+from urlseen.core.dispatch.calls import LaneCall, apply
 from urlseen.core.engine import Engine
 from urlseen.core.settings import Options, Settings
 from urlseen.stores import DEFAULT_NAME, locate
@@ -133,11 +133,11 @@ class _InProcess(Service):
     def _answer(self, route: Route, body: bytes, receipt: Receipt | None) -> object:
         if route.path == "/exchange":
             return self._exchange(
-                Job(operations.as_exchange(msgspec.json.decode(body, type=ToExchange)), receipt)
+                LaneCall(operations.as_exchange(msgspec.json.decode(body, type=ToExchange)), receipt)
             ).answer
         if route.path == "/seen":
             return self._exchange(
-                Job(ToExchange(msgspec.json.decode(body, type=ToRecord)), receipt)
+                LaneCall(ToExchange(msgspec.json.decode(body, type=ToRecord)), receipt)
             ).answer.enqueue
         operation = operations.ALL[route.method, route.path]
         arguments: dict[str, Any] = {operation.part: route.part} if operation.part else {}
@@ -154,7 +154,7 @@ class _InProcess(Service):
             self.engine = self.catalog.get(self.filter)  # It may have been deleted and made again.
         return answer
 
-    def _exchange(self, job: Job) -> Job:
+    def _exchange(self, job: LaneCall) -> LaneCall:
         apply([job], self.engine)
         if job.error:
             raise job.error

@@ -127,19 +127,19 @@ class Engine:
         """
         group, data = Group(recordings), self.data
         with data.recording(group.enqueues):
-            room, prelude = self.seen.reserve(group.digests), None
+            room, attachment = self.seen.reserve(group.digests), None
             try:
                 arrivals = group.arrivals(room.new, self.is_forgetful) if group.enqueues else {}
                 group.recall(data.receipts.keep(group.receipts(room.new)))
                 if arrivals and data.inbox:
-                    prelude = data.inbox.prelude(arrivals)
+                    attachment = data.inbox.attachment(arrivals)
                 elif arrivals:
                     admitting.admit(self.queue, _with_digests(arrivals, group.digests))
             except BaseException:
                 self.seen.cancel(room)
                 raise
-            new = self.seen.insert(room, prelude)
-            if prelude:
+            new = self.seen.insert(room, attachment)
+            if attachment:
                 arrivals = {place: arrival for place, arrival in arrivals.items() if new[place]}
                 with contextlib.suppress(UrlseenError):  # They are safe in the inbox.
                     admitting.admit(self.queue, list(arrivals.values()))
@@ -207,7 +207,7 @@ class Engine:
             name=self.name,
             store=self.store,
             count=count,
-            fill=count / (count + room if settings.grow else settings.capacity) if count else 0.0,
+            fill=count / max(count + room if settings.grow else 0, settings.capacity) if count else 0.0,
             estimated_error_rate=manifest.error_rate(counts),
             size_bytes=manifest.size_bytes,
             layers=len(manifest.layers),

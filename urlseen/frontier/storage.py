@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from urlseen.frontier import keys
 from urlseen.frontier.entries import Arrival
-from urlseen_bloom.bits import Prelude
+from urlseen_bloom.bits import Attachment
 
 VERSION_BYTES = 8
 """A record's value starts with so many random bytes, which are new at each write."""
@@ -124,7 +124,7 @@ class Inbox(ABC):
     """Where a store without a lock puts entries in the very script that sets their bits."""
 
     @abstractmethod
-    def prelude(self, arrivals: Mapping[int, Arrival]) -> Prelude:
+    def attachment(self, arrivals: Mapping[int, Arrival]) -> Attachment:
         """Give the arrivals tickets, and return what stores them."""
 
     @abstractmethod

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from urlseen_bloom.bits import Prelude
+from urlseen_bloom.bits import Attachment
 from urlseen_bloom.redis.layout import LayerLayout, Numbers
 from urlseen_bloom.redis.wire import Command, lua, script
 
@@ -19,7 +19,7 @@ _KEYS_A_SCRIPT = 100
 _POWERS_OF_TEN = 10 ** np.arange(10)
 _GET_MARKER = b"$3\r\nGET\r\n$3\r\ni64\r\n$1\r\n0\r\n"
 CELLS_LUA = lua("urlseen_bloom.redis", "cells.lua")
-_NO_PRELUDE = Prelude("", (), {})
+_NO_PRELUDE = Attachment("", (), {})
 
 
 class Commands(ABC):
@@ -91,17 +91,17 @@ class Scripted(Commands):
         segments: Numbers,
         offsets: Numbers,
         action: str,
-        prelude: Prelude | None,
+        attachment: Attachment | None,
         rows: Numbers,
     ) -> None:
         super().__init__(layout.segment_shards[segments], _KEYS_A_SCRIPT, 1)
         self._layout, self._segments, self._offsets = layout, segments, offsets
-        self._action, self._prelude, self._rows = action, prelude or _NO_PRELUDE, rows
+        self._action, self._attachment, self._rows = action, attachment or _NO_PRELUDE, rows
 
     def __iter__(self) -> Iterator[Command]:
-        source, values = self._prelude.source + CELLS_LUA, self._prelude.values
+        source, values = self._attachment.source + CELLS_LUA, self._attachment.values
         for shard, start, end in self._spans:
-            keys, group = list(self._prelude.keys[shard : shard + 1]), self._order[start:end]
+            keys, group = list(self._attachment.keys[shard : shard + 1]), self._order[start:end]
             segments = self._segments[group].tolist()
             places = {segment: len(keys) + n + 1 for n, segment in enumerate(dict.fromkeys(segments))}
             keys += [self._layout.segments[segment].key for segment in places]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from urlseen_bloom import kernel
-from urlseen_bloom.bits import Bits, Prelude, Stale
+from urlseen_bloom.bits import Attachment, Bits, Stale
 from urlseen_bloom.errors import Unavailable, UnknownFilter, UrlseenError
 from urlseen_bloom.local import GONE
 from urlseen_bloom.lock import NoLock
@@ -132,13 +132,13 @@ class RedisBits(Bits):
         if count:
             self._wire.call(self._meta.refund(self.load().uid, layer.id, count))
 
-    def insert(self, manifest: Manifest, digests: bytes, new: bytes, prelude: Prelude | None) -> bytes:
+    def insert(self, manifest: Manifest, digests: bytes, new: bytes, attachment: Attachment | None) -> bytes:
         layer, cache = manifest.layers[-1], self._known.cache
         keys, won = np.frombuffer(digests, DIGEST), np.frombuffer(new, bool).copy()
         rows, layout = np.flatnonzero(won), self._layout(layer)
         writes: Commands
-        if prelude or manifest.shape.removable:
-            writes = Scripted(layout, *layout.locate(keys[rows]), "add", prelude, rows)
+        if attachment or manifest.shape.removable:
+            writes = Scripted(layout, *layout.locate(keys[rows]), "add", attachment, rows)
         else:
             writes = Native(layout, *layout.locate(keys[rows]), write=True)
         # The manifest must be read after the writes. Only a single Redis keeps a pipeline in order.
@@ -150,7 +150,7 @@ class RedisBits(Bits):
         if all(believed):
             cache.add(keys[rows])
         else:
-            self._after_failed_writes(layer, writes, replies, must_succeed=prelude is not None)
+            self._after_failed_writes(layer, writes, replies, must_succeed=attachment is not None)
         # The bits are set, so from here an error would make the retry hear "seen".
         with contextlib.suppress(UrlseenError):
             self.refund(layer, len(rows) - int(won.sum()))

@@ -22,7 +22,7 @@ from urlseen.api.messages import (
     UrlseenError,
 )
 from urlseen.core.catalog import Catalog
-from urlseen.core.dispatch.jobs import Job, is_small
+from urlseen.core.dispatch.calls import LaneCall, is_small
 from urlseen.core.dispatch.lane import Lane
 from urlseen.core.dispatch.slices import Slicer
 from urlseen.core.dispatch.waiting import Waiters
@@ -74,33 +74,33 @@ class Dispatcher:
         return await self.run(caller.name, lambda engine: engine.look_up(request))
 
     async def record(self, caller: Caller, request: ToRecord) -> Seen:
-        job = Job(ToExchange(request), caller.receipt, caller.size_bytes)
-        if job.only_records:
+        call = LaneCall(ToExchange(request), caller.receipt, caller.size_bytes)
+        if call.only_records:
             self._note_company(caller)
         elif (
-            job.size > 1
+            call.size > 1
             and not request.enqueue
             and (engine := self._local(caller.name))
             and engine.settings.grow
         ):
             # A filter that may not grow refuses a batch as a whole.
             return await self._record_in_slices(caller, request, engine)
-        return cast(Seen, (await self._apply(caller.name, job)).enqueue)
+        return cast(Seen, (await self._apply(caller.name, call)).enqueue)
 
     async def exchange(self, caller: Caller, request: ToExchange) -> Exchanged:
         started, name = time.monotonic(), caller.name
         self._note_company(caller)
-        answer = await self._apply(name, job := Job(request, caller.receipt, caller.size_bytes))
+        answer = await self._apply(name, call := LaneCall(request, caller.receipt, caller.size_bytes))
         claim, look = request.claim, answer.claim
         if claim and look and claim.wait_seconds and not self.is_stopping:
-            has_ended_job = job.orders and not look.unfinished
+            has_ended_job = call.orders and not look.unfinished
             if not (look.claims or has_ended_job):
                 waiters = self._waiters.setdefault(name, Waiters(functools.partial(self._look, name)))
-                want = replace(cast(Want, job.want), void_tokens=())
+                want = replace(cast(Want, call.want), void_tokens=())
                 answer.claim = await waiters.wait(want, look, started + claim.wait_seconds, caller.has_left)
         if answer.claim and answer.claim.claims and caller.has_left():
             ids = [taken.id for taken in answer.claim.claims]
-            await self._apply(name, Job(ToExchange(release=ToRelease(ids, attempted=False))))
+            await self._apply(name, LaneCall(ToExchange(release=ToRelease(ids, attempted=False))))
         return answer
 
     def tidy(self) -> None:
@@ -122,17 +122,17 @@ class Dispatcher:
     def close(self) -> None:
         self._heavy_threads.shutdown(cancel_futures=True)
 
-    async def _apply(self, name: str, job: Job) -> Exchanged:
-        engine, urls = self._catalog.opened.get(name), job.request.enqueue
+    async def _apply(self, name: str, call: LaneCall) -> Exchanged:
+        engine, urls = self._catalog.opened.get(name), call.request.enqueue
         # Enqueues that wait for replicas or a sync have a lane to themselves.
         key = name, bool(urls and urls.enqueue and engine and engine.data.enqueues_wait_long)
-        await (self._lanes.get(key) or self._lanes.setdefault(key, Lane(self._catalog, name))).submit(job)
-        if job.error:
-            self._catalog.troubles.note(name, job.error)
-            raise job.error
-        if job.orders or (job.recording and job.recording.arrivals):
+        await (self._lanes.get(key) or self._lanes.setdefault(key, Lane(self._catalog, name))).submit(call)
+        if call.error:
+            self._catalog.troubles.note(name, call.error)
+            raise call.error
+        if call.orders or (call.recording and call.recording.arrivals):
             self.wake(name)
-        return job.answer
+        return call.answer
 
     def _note_company(self, caller: Caller) -> None:
         # The slices of a large batch have no size, and are no company for it.
@@ -165,6 +165,6 @@ class Dispatcher:
         return await self._slicer.run(request, caller.size_bytes, record)
 
     async def _look(self, name: str, want: Want) -> Claims:
-        job = Job(ToExchange(claim=ToClaim(want.limit)))
-        job.want = want
-        return cast(Claims, (await self._apply(name, job)).claim)
+        call = LaneCall(ToExchange(claim=ToClaim(want.limit)))
+        call.want = want
+        return cast(Claims, (await self._apply(name, call)).claim)

@@ -15,7 +15,7 @@ from msgspec import Raw, msgpack
 from urlseen.frontier.entries import Arrival
 from urlseen.frontier.storage import Inbox
 from urlseen.stores.redis.records import MARKER, RedisRecords
-from urlseen_bloom.bits import Prelude
+from urlseen_bloom.bits import Attachment
 from urlseen_bloom.redis.wire import Command, Wire, command, script
 
 _TICKET = struct.Struct(">cI7sI")
@@ -32,10 +32,10 @@ class RedisInbox(Inbox):
     def __init__(self, wire: Wire, shard_keys: Sequence[str], records: RedisRecords) -> None:
         self._wire, self.keys, self._records = wire, shard_keys, records
 
-    def prelude(self, arrivals: Mapping[int, Arrival]) -> Prelude:
+    def attachment(self, arrivals: Mapping[int, Arrival]) -> Attachment:
         # Redis reads only MessagePack's strings, and takes any bytes in them.
         rows = (Raw(b"\xdb%b%b" % (len(row).to_bytes(4), row)) for row in self.rows(list(arrivals.values())))
-        return Prelude(self.source, self.keys, dict(zip(arrivals, rows, strict=True)))
+        return Attachment(self.source, self.keys, dict(zip(arrivals, rows, strict=True)))
 
     def rows(self, arrivals: Sequence[Arrival]) -> list[bytes]:
         second, batch, rows = int(time.time()), secrets.token_bytes(7), []

@@ -30,7 +30,7 @@ def is_small(count: int, size_bytes: int) -> bool:
     return count <= _SMALL_BATCH and size_bytes <= SMALL_BYTES
 
 
-class Job:
+class LaneCall:
     """One caller's request, on its way to an answer or an error."""
 
     __slots__ = (
@@ -84,24 +84,24 @@ class Job:
             self.error = error
 
 
-def apply(jobs: Sequence[Job], engine: Engine) -> None:
-    """Record, then settle, then claim. Each job gets an answer or an error."""
+def apply(calls: Sequence[LaneCall], engine: Engine) -> None:
+    """Record, then settle, then claim. Each call gets an answer or an error."""
     rulebook = None
-    enqueues: dict[Job, Recording] = {}
-    others: dict[Job, Recording] = {}
-    for job in jobs:
-        if job.request.enqueue and job.request.enqueue.enqueue:
+    enqueues: dict[LaneCall, Recording] = {}
+    others: dict[LaneCall, Recording] = {}
+    for call in calls:
+        if call.request.enqueue and call.request.enqueue.enqueue:
             rulebook = rulebook or engine.queue.rulebook()
-        job.prepare(engine, rulebook)
-        if job.recording and not job.error:
-            (enqueues if job.recording.arrivals else others)[job] = job.recording
+        call.prepare(engine, rulebook)
+        if call.recording and not call.error:
+            (enqueues if call.recording.arrivals else others)[call] = call.recording
     # Apart: if one URL came in both kinds, the plain one would leave it seen and not pending.
     _record(engine, enqueues)
     _record(engine, others)
-    _step(engine, [job for job in jobs if (job.orders or job.want) and not job.error])
+    _step(engine, [call for call in calls if (call.orders or call.want) and not call.error])
 
 
-def _record(engine: Engine, recordings: dict[Job, Recording]) -> None:
+def _record(engine: Engine, recordings: dict[LaneCall, Recording]) -> None:
     if not recordings:
         return
     try:
@@ -111,32 +111,34 @@ def _record(engine: Engine, recordings: dict[Job, Recording]) -> None:
     except UrlseenError as error:
         # These come before any bit is set, and may be one caller's alone.
         is_refusal = isinstance(error, InvalidInput | Conflict) or error.code == FilterFull.code
-        for job, recording in recordings.items():
+        for call, recording in recordings.items():
             if is_refusal and len(recordings) > 1:
-                _record(engine, {job: recording})
+                _record(engine, {call: recording})
             else:
-                job.error = error
+                call.error = error
         return
-    for (job, recording), new in zip(recordings.items(), flags, strict=True):
-        job.answer.enqueue = recording.answer(new)
+    for (call, recording), new in zip(recordings.items(), flags, strict=True):
+        call.answer.enqueue = recording.answer(new)
 
 
-def _step(engine: Engine, jobs: Sequence[Job]) -> None:
-    if not jobs:
+def _step(engine: Engine, calls: Sequence[LaneCall]) -> None:
+    if not calls:
         return
     try:
-        orders = [order for job in jobs for step in job.orders.values() for order in step.values() if order]
-        claimed = iter(exchanging.exchange(engine.queue, orders, [job.want for job in jobs if job.want]))
+        orders = [
+            order for call in calls for step in call.orders.values() for order in step.values() if order
+        ]
+        claimed = iter(exchanging.exchange(engine.queue, orders, [call.want for call in calls if call.want]))
     except UnknownFilter:
         raise
     except UrlseenError as error:
-        for job in jobs:
-            job.error = error
+        for call in calls:
+            call.error = error
         return
-    for job in jobs:
-        if "done" in job.orders:
-            job.answer.done = Done(*claims.tally(job.orders["done"]))
-        if "release" in job.orders:
-            job.answer.release = Released(*claims.tally(job.orders["release"]))
-        if job.want:
-            job.answer.claim = next(claimed)
+    for call in calls:
+        if "done" in call.orders:
+            call.answer.done = Done(*claims.tally(call.orders["done"]))
+        if "release" in call.orders:
+            call.answer.release = Released(*claims.tally(call.orders["release"]))
+        if call.want:
+            call.answer.claim = next(claimed)
