@@ -7,10 +7,16 @@ import pytest
 
 from tests.support.processes import URLSEEN, run
 from urlseen import InvalidInput
-from urlseen_service.cli.url_lists import read_urls
+from urlseen.files.opening import Reading
+from urlseen.files.seeds import read_seeds
 
 A, B = "https://example.org/a", "https://example.org/b?size=1,2"
 CSV = f'url,title\n{A},"One, two"\n"{B}","Two\nlines"\n,none\n'
+
+
+def read_urls(*paths, column):
+    batches = (seeds for path in paths for seeds in read_seeds(path, Reading(column=column)))
+    return [url for seeds in batches for url in seeds.urls if url]
 
 
 @pytest.mark.parametrize(
@@ -44,10 +50,10 @@ def test_a_workbook_has_columns_too(tmp_path):
     [
         (f"link;title\n{A};One\n", "no column 'url'; its columns are 'link', 'title'"),
         ('{"link": 1}\n', "its columns are 'link'"),
-        (f"url,title\n{A},One\n{B},Two\n", ":3: .*3 cells under a header of 2"),
-        (f'url,title\n{A},"One\n', ":2: .*quotes"),
+        (f"url,title\n{A},One\n{B},Two\n", "Line 3 has 3 cells, and the table 2"),
+        (f'url,title\n{A},"One\n', "line 2 .*quotes"),
         ("url,URL\n", "several columns named"),
-        ('{"url": 1}\n[]\n', ":2: not a JSON object"),
+        ('{"url": 1}\n[]\n', "Line 2 is not a JSON object"),
     ],
 )
 def test_a_table_that_could_be_misread_is_refused(tmp_path, saved, cause):
@@ -57,7 +63,7 @@ def test_a_table_that_could_be_misread_is_refused(tmp_path, saved, cause):
 
 
 def test_new_answers_each_row_as_it_arrives_and_counts_the_lines_of_the_file(tmp_path):
-    assert "--column" in run("new", input=CSV, cwd=tmp_path).stderr
+    assert run("new", "--store", "memory", input=CSV).stdout.split() == [A, B]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     command = [*URLSEEN, "new", "--column", "url", "--store", "memory"]
     with subprocess.Popen(command, text=True, **pipes) as new:

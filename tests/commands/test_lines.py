@@ -49,12 +49,11 @@ def test_check_records_nothing_and_bad_lines_are_reported_by_number(tmp_path):
 @pytest.mark.parametrize(
     ("saved", "cause"),
     [
-        (gzip.compress(CLEAN, mtime=0)[:-12], "damaged gzip"),
-        (CLEAN.decode().encode("utf-16"), "UTF-16"),
-        (b"url,status\nhttps://example.org/,200\n", "several columns"),
-        (b'id;"Page URL"\n1;https://example.org/\n', "several columns"),
+        (gzip.compress(CLEAN, mtime=0)[:-12], "compressed file is damaged"),
+        (CLEAN.decode().encode("utf-16-le"), "UTF-16"),
+        (b"from,to\nhttps://example.org/,https://example.org/a\n", "Several columns"),
     ],
-    ids=["cut gzip", "utf-16", "table", "semicolons"],
+    ids=["cut gzip", "utf-16 without its mark", "table"],
 )
 def test_an_unreadable_list_is_one_line(saved, cause):
     result = run("new", "--store", "memory", input=saved, text=False)

@@ -21,7 +21,7 @@ from urlseen.corpus.places import Place
 from urlseen.corpus.progress import reached
 from urlseen.corpus.reading import Corpus, Sketched, Span, reread
 from urlseen.corpus.runs import ALL_KEYS, Keys, read_items, read_rows, write_rows
-from urlseen.corpus.work import PIECE_BYTES, Desk
+from urlseen.corpus.work import PIECE_BYTES, TaskFolder
 from urlseen.pages.documents import Fields
 from urlseen.pages.kept import decide
 from urlseen.pages.settings import PageSettings
@@ -95,7 +95,7 @@ def _ties(numbers: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
     return rows
 
 
-def _group(corpus: Corpus, ties: list[Place], desk: Desk) -> _Groups:
+def _group(corpus: Corpus, ties: list[Place], task_folder: TaskFolder) -> _Groups:
     parents = np.arange(corpus.records, dtype=np.min_scalar_type(corpus.records))
     is_tied = np.zeros(corpus.records, np.bool_)
     for done, rows in enumerate(read_rows(ties, _TIE)):
@@ -105,7 +105,7 @@ def _group(corpus: Corpus, ties: list[Place], desk: Desk) -> _Groups:
     tied, width = int(np.count_nonzero(is_tied)), corpus.work.width
     size = tied * (_ENTRY_BYTES + sum(part.size for part in corpus.parts) // corpus.compared)
     count = min(max(min(size // _GROUP_BYTES, _MANY_GROUPS), _GROUPS_PER_WORKER * width), tied)
-    pieces = desk.pieces("groups")
+    pieces = task_folder.pieces("groups")
     for start in range(0, corpus.records, _NUMBERS_AT_ONCE):
         if len(numbers := start + np.flatnonzero(is_tied[start : start + _NUMBERS_AT_ONCE])):
             scrambled = _roots(parents, numbers).astype(np.uint64) * _SCRAMBLE >> np.uint64(32)
@@ -131,17 +131,19 @@ def _roots(parents: NDArray[Any], nodes: NDArray[Any]) -> NDArray[Any]:
         parents[nodes] = higher
 
 
-def _gather(groups: list[Place], fields: Fields, settings: PageSettings, span: Span, desk: Desk) -> list[str]:
+def _gather(
+    groups: list[Place], fields: Fields, settings: PageSettings, span: Span, task_folder: TaskFolder
+) -> list[str]:
     group_of = {n: group for rows in read_rows(groups, _TIE, span.numbers) for n, group in rows.tolist()}
-    pieces = desk.pieces("sketches")
+    pieces = task_folder.pieces("sketches")
     for number, page in reread(span, fields, list(group_of)):
         packed = msgspec.msgpack.encode((page.id, blob_of(page, settings)))
         pieces.add(group_of[number] << _NUMBER_BITS | number, packed)
     return pieces.finish()
 
 
-def _decide(sketches: list[Place], group: int, settings: PageSettings, desk: Desk) -> list[str]:
-    pieces = desk.pieces("outcomes")
+def _decide(sketches: list[Place], group: int, settings: PageSettings, task_folder: TaskFolder) -> list[str]:
+    pieces = task_folder.pieces("outcomes")
     with contextlib.closing(ScratchIndex()) as index:
         for entries, is_last in _batches(sketches, group, settings):
             # Nobody will ask about the last batch, which is mostly the only one, so it is never stored.

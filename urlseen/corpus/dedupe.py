@@ -7,7 +7,7 @@ import numpy as np
 
 from urlseen.corpus import deciding, dedupe_report, outputs, progress, reports, stored, writing
 from urlseen.corpus.deciding import read_outcomes
-from urlseen.corpus.job import Job, Run
+from urlseen.corpus.job import CorpusJob, Run
 from urlseen.corpus.origins import Output
 from urlseen.corpus.places import Place
 from urlseen.corpus.reading import Corpus, Summary
@@ -26,7 +26,9 @@ class Targets(NamedTuple):
     report: Place | None
 
 
-def dedupe(job: Job, targets: Targets, store: Index | None, changes: Changes, report_pairs: int) -> Summary:
+def dedupe(
+    job: CorpusJob, targets: Targets, store: Index | None, changes: Changes, report_pairs: int
+) -> Summary:
     output_dir, *files = targets
     _check(job, targets)
     settings = resolve(store.parameters(), changes) if store else resolve(None, changes | {"passages": False})
@@ -59,7 +61,7 @@ def dedupe(job: Job, targets: Targets, store: Index | None, changes: Changes, re
         return Summary(lines, corpus.is_whole)
 
 
-def _check(job: Job, targets: Targets) -> None:
+def _check(job: CorpusJob, targets: Targets) -> None:
     output_dir, *files = targets
     if output_dir and targets.output:
         raise InvalidInput("Give --output-dir, for each shard under its own name, or --output, not both.")

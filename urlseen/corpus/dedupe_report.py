@@ -16,7 +16,7 @@ from urlseen.corpus.deciding import Outcome, read_outcomes
 from urlseen.corpus.places import Place
 from urlseen.corpus.reading import Corpus, Span, reread
 from urlseen.corpus.references import Flags
-from urlseen.corpus.work import Desk
+from urlseen.corpus.work import TaskFolder
 from urlseen.pages import report
 from urlseen.pages.comparison import Pair, objection
 from urlseen.pages.documents import Fields
@@ -185,6 +185,6 @@ def _fetch(verdicts: Verdicts, numbers: set[int]) -> dict[int, tuple[str, bytes]
 
 
 def _quote(
-    span: Span, fields: Fields, settings: PageSettings, numbers: list[int], desk: Desk
+    span: Span, fields: Fields, settings: PageSettings, numbers: list[int], task_folder: TaskFolder
 ) -> dict[int, tuple[str, bytes]]:
     return {number: (page.id, blob_of(page, settings)) for number, page in reread(span, fields, numbers)}

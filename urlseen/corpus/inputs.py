@@ -3,20 +3,20 @@
 import contextlib
 import hashlib
 import itertools
-import os
 import posixpath
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from urlseen.corpus.compression import compression_of, inflated, split_ending
 from urlseen.corpus.formats.base import COPY_BYTES, Damaged, FileShard, Shard, damage, printable
 from urlseen.corpus.formats.files import File, Files
 from urlseen.corpus.formats.json_lines import MAX_LINE_BYTES, JsonLines
 from urlseen.corpus.formats.parquet import Parquet
 from urlseen.corpus.formats.warc import Warc
 from urlseen.corpus.places import Place, locate
+from urlseen.files.compression import compression_of, inflated, split_ending
+from urlseen.files.opening import as_text, ending_of
 from urlseen.pages.documents import PAGE_SUFFIXES, Fields, parse_line, row_page
 from urlseen_bloom.errors import InvalidInput
 
@@ -29,6 +29,7 @@ class Input(NamedTuple):
     label: str
     place: Place
     is_folder: bool
+    encoding: str | None = None
 
     @property
     def is_stream(self) -> bool:
@@ -36,14 +37,14 @@ class Input(NamedTuple):
 
     @property
     def is_loose(self) -> bool:
-        return self.is_folder or self.place.name.lower().endswith(PAGE_SUFFIXES)
+        return self.is_folder or split_ending(self.place.name)[0].endswith(PAGE_SUFFIXES)
 
 
-def find_inputs(names: Sequence[str]) -> list[Input]:
+def find_inputs(names: Sequence[str], encoding: str | None = None) -> list[Input]:
     found: dict[Place, Input] = {}
     for name in names:
         place = locate(name, dash="/dev/stdin")
-        given = Input(printable(name), place, place.is_folder())
+        given = Input(printable(name), place, place.is_folder(), encoding)
         if not given.is_folder and not given.is_stream:
             place.stamp()  # Raises if it is missing.
         found.setdefault(place.resolved(), given)
@@ -68,13 +69,14 @@ def list_shards(inputs: Sequence[Input], fields: Fields, spool: Place) -> list[S
             long_names.append(f"{number}-{shards[-1].name}")
             continue
         above = posixpath.relpath(folder, base)
+        encoding = given.encoding or "utf-8"
         # A file that is named twice would be a copy of itself.
         files = [f for f in _files(given) if first_of.setdefault(f.place.resolved(), f) is f]
         kinds = [_format_in_folder(f, fields) if given.is_loose else _format_of(f.place) for f in files]
         for kind, group in itertools.groupby(zip(kinds, files, strict=True), lambda pair: pair[0]):
             pairs = [(file, posixpath.normpath(f"{above}/{file.name}")) for _, file in group]
             if kind:
-                shards += [kind(file.place, file.label, file.name, file.stamp) for file, _ in pairs]
+                shards += [kind(f.place, f.label, f.name, f.stamp, encoding=encoding) for f, _ in pairs]
                 long_names += [name for _, name in pairs]
                 continue
             for start in range(0, len(pairs), _FILES_PER_SHARD):
@@ -93,12 +95,12 @@ def _plain(place: Place) -> str:
 
 def _files(given: Input) -> Iterator[File]:
     if not given.is_folder:
-        yield File(given.place, given.label, given.place.name, given.place.stamp())
+        yield File(given.place, given.label, given.place.name, given.place.stamp(), False, given.encoding)
         return
     for name, stamp in sorted(given.place.files().items(), key=lambda item: item[0].split("/")):
         label, is_hidden = posixpath.join(given.label, printable(name)), "/." in f"/{name}"
         if stamp and f"{WORK_ENDING}/" not in name:
-            yield File(given.place / name, label, name, stamp, is_hidden)
+            yield File(given.place / name, label, name, stamp, is_hidden, given.encoding)
         elif not stamp and not is_hidden and format_by_ending(name):
             raise InvalidInput(
                 f"{label} is a link that leads nowhere: restore the shard, or remove the link."
@@ -119,7 +121,7 @@ def _format_of(place: Place) -> type[FileShard]:
 
 def _format_in_folder(file: File, fields: Fields) -> type[FileShard] | None:
     """Return None for a file that is no shard."""
-    ending = os.path.splitext(split_ending(file.place.name)[0])[1]
+    ending = ending_of(file.place.name)
     if file.is_hidden:
         return None
     if ending != ".json" and ending[1:].isalpha():
@@ -128,7 +130,7 @@ def _format_in_folder(file: File, fields: Fields) -> type[FileShard] | None:
         return kind
     # Beside shards that end in .json lie manifests, which would lose each line that is not an object.
     try:
-        row_page("", parse_line(_first_line(file.place, MAX_LINE_BYTES)), fields)
+        row_page("", parse_line(_first_line(file.place, MAX_LINE_BYTES, file.encoding)), fields)
     except InvalidInput:
         return None
     except Damaged:
@@ -136,9 +138,9 @@ def _format_in_folder(file: File, fields: Fields) -> type[FileShard] | None:
     return JsonLines
 
 
-def _first_line(place: Place, limit: int) -> bytes:
+def _first_line(place: Place, limit: int, encoding: str | None = None) -> bytes:
     with place.open() as file, damage():
-        stream = inflated(file)
+        stream = as_text(inflated(file), encoding or "utf-8").utf8
         return next((line for line in iter(lambda: stream.readline(limit), b"") if line.strip()), b"")
 
 
@@ -155,4 +157,11 @@ def _spooled(given: Input, copy: Place) -> Shard:
     with copy.open() as file:
         ending = kind.ENDINGS[0] + compression_of(file)
     name = given.place.name if format_by_ending(given.place.name) else given.place.name + ending
-    return kind(copy, given.label, name, copy.stamp(), stream_digest=content.hexdigest())
+    return kind(
+        copy,
+        given.label,
+        name,
+        copy.stamp(),
+        stream_digest=content.hexdigest(),
+        encoding=given.encoding or "utf-8",
+    )

@@ -26,7 +26,7 @@ ListShards = Callable[[Sequence[Input], Fields, Place], list[Shard]]
 
 
 @dataclass(frozen=True)
-class Job:
+class CorpusJob:
     """What the commands over a corpus have in common."""
 
     inputs: Sequence[Input]
@@ -39,7 +39,7 @@ class Job:
 class Run:
     """Finished work stays after a stop if it is in a folder that the user named, and always after a kill."""
 
-    def __init__(self, job: Job, output_dir: Place | None, outputs: Sequence[Place | None]) -> None:
+    def __init__(self, job: CorpusJob, output_dir: Place | None, outputs: Sequence[Place | None]) -> None:
         self._job, self._output_dir = job, output_dir
         self._beside = next((p for p in outputs if isinstance(p, Local) and not p.is_stream()), None)
         self._stack, self._workers = contextlib.ExitStack(), contextlib.ExitStack()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from urlseen.corpus.places import Place
 from urlseen.corpus.reading import KEY, Corpus
 from urlseen.corpus.runs import Keys, read_rows, write_rows
-from urlseen.corpus.work import Desk
+from urlseen.corpus.work import TaskFolder
 
 _KEYS_PER_TASK = 2_000_000
 
@@ -37,7 +37,10 @@ def match(corpus: Corpus, relate: Callable[[Buckets], NDArray[Any]]) -> list[Pla
 
 
 def _match(
-    runs: list[tuple[Place, int]], wanted: Keys, relate: Callable[[Buckets], NDArray[Any]], desk: Desk
+    runs: list[tuple[Place, int]],
+    wanted: Keys,
+    relate: Callable[[Buckets], NDArray[Any]],
+    task_folder: TaskFolder,
 ) -> str:
     arrays = list(read_rows([place for place, _ in runs], KEY, wanted))
     keys = np.concatenate([rows["key"] for rows in arrays])
@@ -53,7 +56,7 @@ def _match(
     shared = order[is_shared]
     shared = shared[np.lexsort((numbers[shared], keys[shared]))]
     _, starts, sizes = np.unique(keys[shared], return_index=True, return_counts=True)
-    pieces = desk.pieces("matches")
+    pieces = task_folder.pieces("matches")
     write_rows(pieces.next(), relate(Buckets(keys[shared], numbers[shared], starts, sizes)))
     return pieces.finish()[0]
 

@@ -6,11 +6,12 @@ import csv
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from urlseen.corpus.compression import deflating, split_ending
 from urlseen.corpus.formats.base import FileShard, Shard
 from urlseen.corpus.formats.files import Files
 from urlseen.corpus.inputs import FORMATS, Input, format_by_ending
 from urlseen.corpus.places import Local, Place
+from urlseen.files.compression import packing, split_ending
+from urlseen.files.opening import ending_of
 from urlseen.files.spreadsheet import as_text
 from urlseen_bloom.errors import InvalidInput
 
@@ -21,7 +22,7 @@ _KNOWN_ENDINGS = {
     *(ending for kind in FORMATS for ending in kind.ENDINGS),
     *_TABLE_ENDINGS,
     *_HTML_ENDINGS,
-    *(".7z", ".br", ".lz", ".lz4", ".lzma", ".lzo", ".rar", ".snappy", ".tar", ".tgz", ".z", ".zip"),
+    *(".7z", ".br", ".lz", ".lz4", ".lzma", ".lzo", ".rar", ".snappy", ".tar", ".tgz", ".z"),
     *(".arc", ".arrow", ".avro", ".db", ".feather", ".orc", ".sqlite", ".wacz", ".xml", ".yaml"),
     *(".docx", ".ods", ".pdf", ".png", ".svg", ".xls", ".xlsx"),
 }
@@ -72,7 +73,7 @@ def single_format(output: Place, inputs: Sequence[Input], shards: Sequence[Shard
     kinds = {type(s) for s in shards if not isinstance(s, Files) or any(file.is_page for file in s.files)}
     names_a_file = format_by_ending(output.name) or split_ending(output.name)[1]
     if all(given.is_loose for given in inputs) and not (names_a_file and kinds - {Files}):
-        if names_a_file or _ending(output) in _KNOWN_ENDINGS:
+        if names_a_file or ending_of(output.name) in _KNOWN_ENDINGS:
             raise InvalidInput(f"{output.name} would be a folder of files: name it without that ending.")
         if not isinstance(output, Local):
             raise InvalidInput(f"{output} would be a folder: name it with --output-dir.")
@@ -92,19 +93,15 @@ def single_format(output: Place, inputs: Sequence[Input], shards: Sequence[Shard
 @contextlib.contextmanager
 def table(place: Place, header: Sequence[str]) -> Iterator[Callable[..., object]]:
     """Give a function that takes the cells of a row."""
-    with place.create_named() as file, deflating(file, split_ending(place.name)[1]) as stream:
-        dialect = csv.excel_tab if _ending(place) == ".tsv" else csv.excel
+    with place.create_named() as file, packing(file, place.name) as stream:
+        dialect = csv.excel_tab if ending_of(place.name) == ".tsv" else csv.excel
         rows = csv.writer(codecs.getwriter("utf-8")(stream), dialect)
         rows.writerow(header)
         yield lambda *cells: rows.writerow([as_text(c) if isinstance(c, str) else c for c in cells])
 
 
-def _ending(place: Place) -> str:
-    return os.path.splitext(split_ending(place.name)[0])[1]
-
-
 def _check_ending(place: Place, endings: Sequence[str], content: str) -> None:
-    if _ending(place) in _KNOWN_ENDINGS.difference(endings):
+    if ending_of(place.name) in _KNOWN_ENDINGS.difference(endings):
         raise InvalidInput(f"{place.name} would hold {content}: end its name in {endings[0]}.")
     if place.is_folder():
         raise InvalidInput(f"{place} is a folder: name a file.")

@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from urlseen.api.matches import Page
 from urlseen.corpus import outputs, progress, reports
 from urlseen.corpus.inputs import list_shards
-from urlseen.corpus.job import Job, Run
+from urlseen.corpus.job import CorpusJob, Run
 from urlseen.corpus.matching import Buckets, distinct_pairs, match
 from urlseen.corpus.places import Place
 from urlseen.corpus.reading import Corpus, Listed, Sketched, Span, Summary, reread
 from urlseen.corpus.runs import Keys, find_items, read_items, read_rows
 from urlseen.corpus.sources import list_sources
-from urlseen.corpus.work import Desk
+from urlseen.corpus.work import TaskFolder
 from urlseen.pages import report
 from urlseen.pages.comparison import Pair
 from urlseen.pages.documents import Fields
@@ -85,7 +85,7 @@ _decode_text = msgspec.msgpack.Decoder(Text).decode
 
 
 def list_pairs(
-    job: Job, search: Search, scope: Scope, output: Place, page: Place | None, report_pairs: int
+    job: CorpusJob, search: Search, scope: Scope, output: Place, page: Place | None, report_pairs: int
 ) -> Summary:
     outputs.check_table(output)
     if page:
@@ -174,7 +174,7 @@ def _ties(numbers: NDArray[Any], targets: NDArray[Any], is_boilerplate: bool = F
     return rows
 
 
-def _gather(ties: list[Place], span: Span, read_again: _ReadAgain, desk: Desk) -> _Gathered:
+def _gather(ties: list[Place], span: Span, read_again: _ReadAgain, task_folder: TaskFolder) -> _Gathered:
     tied: set[int] = set()
     common = []
     for rows in read_rows(ties, _TIE, span.numbers):
@@ -183,14 +183,16 @@ def _gather(ties: list[Place], span: Span, read_again: _ReadAgain, desk: Desk) -
     rows = np.concatenate(common)
     order = np.argsort(rows["key"])
     holders, marks = rows["key"][order].astype(np.int64), rows["to"][order]
-    pieces = desk.pieces("texts")
+    pieces = task_folder.pieces("texts")
     for number, text in read_again(sorted(tied)):
         text.boilerplate = marks[slice(*holders.searchsorted([number, number + 1]))].tolist()
         pieces.add(number, msgspec.msgpack.encode(text))
     return _Gathered(list(zip(pieces.finish(), pieces.key_ranges, strict=True)), len(np.unique(holders)))
 
 
-def _compare(ties: list[Place], texts: _Texts, own: int, search: Search, desk: Desk) -> _Compared:
+def _compare(
+    ties: list[Place], texts: _Texts, own: int, search: Search, task_folder: TaskFolder
+) -> _Compared:
     """Compare the documents of one run of texts with the earlier ones that they are tied to."""
     place, numbers = texts[own]
     wanted_by = defaultdict[int, set[int]](set)
@@ -198,7 +200,7 @@ def _compare(ties: list[Place], texts: _Texts, own: int, search: Search, desk: D
         for number, source, _ in rows[~rows["is_boilerplate"] & (rows["key"] != rows["to"])].tolist():
             wanted_by[source].add(number)
     documents = dict(_read_texts([(place, numbers)], sorted(set().union(*wanted_by.values())), search))
-    pieces, by_rank = desk.pieces("pairs"), Counter[int]()
+    pieces, by_rank = task_folder.pieces("pairs"), Counter[int]()
     for done, (source_number, (source_id, source)) in enumerate(
         _read_texts(texts, sorted(wanted_by), search)
     ):

@@ -21,7 +21,7 @@ from urlseen.corpus.places import Place
 from urlseen.corpus.progress import counts
 from urlseen.corpus.references import LinkWriter
 from urlseen.corpus.runs import Keys, read_items, write_rows
-from urlseen.corpus.work import PIECE_BYTES, Desk, Pieces, Work
+from urlseen.corpus.work import PIECE_BYTES, Pieces, TaskFolder, Work
 from urlseen.pages.documents import Fields, NoText
 from urlseen_bloom.errors import InvalidInput, TooLarge
 
@@ -179,10 +179,15 @@ def _named(page: Page) -> Page:
 
 
 def _read(
-    shard: Shard, turn: int, turns: int, fields: Fields, sketch: Callable[[Page], Sketched], desk: Desk
+    shard: Shard,
+    turn: int,
+    turns: int,
+    fields: Fields,
+    sketch: Callable[[Page], Sketched],
+    task_folder: TaskFolder,
 ) -> Part:
-    part, pages = Part(), desk.pieces("pages")
-    keys, links = _KeyWriter(desk.pieces("keys"), part), LinkWriter(desk.pieces("links"))
+    part, pages = Part(), task_folder.pieces("pages")
+    keys, links = _KeyWriter(task_folder.pieces("keys"), part), LinkWriter(task_folder.pieces("links"))
     try:
         for index, record in enumerate(shard.records(fields)):
             part.records += 1

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from urlseen.api.matches import Page
 from urlseen.corpus.formats.base import Document, Record, Shard, printable
-from urlseen.corpus.formats.files import File, Files
+from urlseen.corpus.formats.files import File, Files, read_page
 from urlseen.corpus.inputs import Input, format_by_ending, list_shards
 from urlseen.corpus.places import Place
 from urlseen.pages import code
-from urlseen.pages.documents import PAGE_SUFFIXES, Fields, decode_page, read_file
+from urlseen.pages.documents import PAGE_SUFFIXES, Fields
 from urlseen.pages.search import Search, Submission
 from urlseen_bloom.errors import InvalidInput
 
@@ -34,7 +34,7 @@ class _Entry(NamedTuple):
     def page(self) -> Page:
         if self.is_submission:
             return Submission(self.id, files=_readable(self.files))
-        return _read(self.files[0].place, self.id)
+        return _read(self.files[0].place, self.id, self.files[0].encoding)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def with_starter(search: Search, starter: Sequence[Input]) -> Search:
 def _read_all(given: Input, search: Search) -> tuple[Page, ...]:
     if not given.is_folder:
         try:
-            return (_read(given.place, given.label, search.is_code),)
+            return (_read(given.place, given.label, given.encoding, search.is_code),)
         except InvalidInput as error:
             raise InvalidInput(f"{given.label}: {error}") from None
     files = [
@@ -121,18 +121,28 @@ def _inside(given: Input) -> list[Input]:
     if not given.is_folder:
         raise InvalidInput("--submissions needs a folder of submissions, or several submissions.")
     places = [given.place / name for name in sorted(given.place.names()) if not name.startswith(".")]
-    return [Input(posixpath.join(given.label, printable(p.name)), p, p.is_folder()) for p in places]
+    return [
+        Input(posixpath.join(given.label, printable(p.name)), p, p.is_folder(), given.encoding)
+        for p in places
+    ]
 
 
 def _files(given: Input) -> Iterator[File]:
     if not given.is_folder:
-        yield File(given.place, given.label, printable(given.place.name), given.place.stamp())
+        yield File(
+            given.place, given.label, printable(given.place.name), given.place.stamp(), False, given.encoding
+        )
         return
     for name, stamp in sorted(given.place.files().items(), key=lambda item: item[0].split("/")):
         if stamp:
             shown = printable(name)
             yield File(
-                given.place / name, posixpath.join(given.label, shown), shown, stamp, "/." in f"/{name}"
+                given.place / name,
+                posixpath.join(given.label, shown),
+                shown,
+                stamp,
+                "/." in f"/{name}",
+                given.encoding,
             )
 
 
@@ -168,14 +178,12 @@ def _readable(files: Sequence[File], is_code: bool = True) -> tuple[Page, ...]:
     pages = []
     for file in files:
         try:
-            pages.append(_read(file.place, file.name, is_code))
+            pages.append(_read(file.place, file.name, file.encoding, is_code))
         except InvalidInput as error:
             log.warning("%s: %s Left out.", file.label, error)
     return tuple(pages)
 
 
-def _read(place: Place, id: str, is_code: bool = True) -> Page:
+def _read(place: Place, id: str, encoding: str | None, is_code: bool = True) -> Page:
     with place.open() as stream:
-        body, content_type = read_file(stream, place.name)
-    # As code, the markup of an HTML file is what is compared.
-    return decode_page(id, body, "text/plain" if is_code else content_type)
+        return read_page(stream, id, encoding, is_code)

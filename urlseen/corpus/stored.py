@@ -20,7 +20,7 @@ from urlseen.corpus.handover import Handover
 from urlseen.corpus.origins import Output, find_origins
 from urlseen.corpus.places import Place, locate
 from urlseen.corpus.reading import Corpus, Listed, Sketched
-from urlseen.corpus.work import Desk
+from urlseen.corpus.work import TaskFolder
 from urlseen.pages.kept import MAX_CANDIDATES, decide
 from urlseen.pages.settings import PageSettings
 from urlseen.pages.sketch import first_parts, prepare
@@ -41,7 +41,7 @@ def sketch_entry(settings: PageSettings, page: Page) -> Sketched:
 
 def find_outcomes(corpus: Corpus, store: Index, settings: PageSettings, output: Output) -> list[Place]:
     """Never taken from an earlier run, since the store may have changed."""
-    pieces, names = Desk(corpus.work.folder, 0).pieces("outcomes"), _Names()
+    pieces, names = TaskFolder(corpus.work.folder, 0).pieces("outcomes"), _Names()
     with progress.stage("deciding") as show:
         origins = find_origins(corpus, store, output, _stored_id)
         handover = Handover(corpus, store, settings, output, origins)

@@ -53,7 +53,7 @@ class Pieces:
         return self._names
 
 
-class Desk(NamedTuple):
+class TaskFolder(NamedTuple):
     """A task's part of the work folder."""
 
     folder: Place
@@ -83,7 +83,7 @@ class Work:
     def stage(
         self,
         title: str,
-        tasks: Sequence[Callable[[Desk], Result]],
+        tasks: Sequence[Callable[[TaskFolder], Result]],
         kind: type[Result],
         *,
         here: bool = False,
@@ -100,7 +100,7 @@ class Work:
         stored = {n: _decoded(done / str(n), decode) for n in range(len(tasks)) if str(n) in names}
         results = {index: result for index, result in stored.items() if still_holds(index, result)}
         left = [index for index in range(len(tasks)) if index not in results]
-        calls = [partial(_perform, tasks[index], Desk(self.folder, index), done) for index in left]
+        calls = [partial(_perform, tasks[index], TaskFolder(self.folder, index), done) for index in left]
         note = f" ({len(results):,} of {len(tasks):,} tasks were done before)" if results else ""
         running: dict[int, float] = {}
         with progress.stage(title, note) as show:
@@ -125,12 +125,14 @@ def digest(value: object) -> str:
     return hashlib.blake2b(ascii(value).encode(), digest_size=16).hexdigest()
 
 
-def _perform(task: Callable[[Desk], object], desk: Desk, done: Place) -> bytes:
+def _perform(task: Callable[[TaskFolder], object], task_folder: TaskFolder, done: Place) -> bytes:
     with remote_errors():
-        if "width" not in desk.folder.names():
-            raise InvalidInput(f"A worker cannot see {desk.folder.parent}: use a shared folder, or s3://.")
-        packed = msgspec.msgpack.encode(task(desk))
-        (done / str(desk.task)).write(packed)
+        if "width" not in task_folder.folder.names():
+            raise InvalidInput(
+                f"A worker cannot see {task_folder.folder.parent}: use a shared folder, or s3://."
+            )
+        packed = msgspec.msgpack.encode(task(task_folder))
+        (done / str(task_folder.task)).write(packed)
     return packed
 
 

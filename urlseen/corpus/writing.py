@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from urlseen.corpus import progress
-from urlseen.corpus.compression import split_ending
 from urlseen.corpus.formats.base import FileShard, Kept, Shard
 from urlseen.corpus.places import Local, Place
 from urlseen.corpus.reading import Corpus
 from urlseen.corpus.references import Flags
-from urlseen.corpus.work import Desk, digest
+from urlseen.corpus.work import TaskFolder, digest
+from urlseen.files.compression import archiving, split_ending
 from urlseen_bloom.errors import InvalidInput
 
 
@@ -73,8 +73,10 @@ def write_new_folder(corpus: Corpus, gone: Flags, folder: Place) -> None:
 
 def write_file(corpus: Corpus, gone: Flags, kind: type[FileShard], output: Place) -> None:
     kept = [Kept(*copy) for copy in _copies(corpus, gone) if isinstance(copy.shard, kind)]
+    ending = split_ending(output.name)[1]
     with progress.stage("writing") as show, output.create_named() as file:
-        kind.copy(progress.each(kept, show), file, split_ending(output.name)[1])
+        with archiving(file, output.name, ending) as stream:
+            kind.copy(progress.each(kept, show), stream, ending)
         for shard, _ in kept:
             shard.check_unchanged()
 
@@ -88,6 +90,6 @@ def _copies(corpus: Corpus, gone: Flags) -> Sequence[_Copy]:
     ]
 
 
-def _write(copy: _Copy, folder: Place, desk: Desk) -> str:
+def _write(copy: _Copy, folder: Place, task_folder: TaskFolder) -> str:
     copy.shard.write_into(folder, copy.dropped)
     return copy.written(folder)

@@ -10,16 +10,16 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from urlseen.api.matches import Match, Record, Verdict
+from urlseen.files.sheet import as_string, name_key
 from urlseen.records.columns import FEW_VALUES, Columns
 from urlseen.records.default_method import LEAST_COSINE, Candidates, Learning
 from urlseen.records.levels import Comparer
 from urlseen.records.model import COSINE_BINS, LEVELS, ROUNDS, THRESHOLD, Tally, Task, count_levels
 from urlseen.records.selection import is_link, is_row_id_name
 from urlseen.records.settings import MAX_FIELDS, MAX_RECORD_CHARACTERS, RecordSettings
-from urlseen.records.sheet import name_key
 from urlseen.records.sureness import Rule, wording
 from urlseen.records.table import Floats, Ints, Table
-from urlseen.records.text import as_string, normalise
+from urlseen.records.text import normalise
 from urlseen.records.trigrams import LONGEST_CELL, Trigrams, hash_trigrams
 from urlseen.stores.index.base import Entry, Transaction, bucket_key, check_id
 from urlseen.stores.index.transaction import BUCKET_MEMBERS

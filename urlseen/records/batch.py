@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from urlseen.api.matches import check_merge
+from urlseen.files.sheet import Sheet
 from urlseen.records import advice, published
 from urlseen.records.columns import count_distinct, iwm_weights, rank_weights
 from urlseen.records.confirming import confirm
@@ -18,7 +19,6 @@ from urlseen.records.merging import Pairs, cluster, components, in_order, joins,
 from urlseen.records.model import THRESHOLD, Task
 from urlseen.records.selection import Chosen, choose, pair_columns
 from urlseen.records.settings import METHODS, Ranks, check_threshold
-from urlseen.records.sheet import Sheet
 from urlseen.records.table import Flags, Floats, Ints
 from urlseen_bloom.errors import InvalidInput, TooLarge
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from urlseen.files.sheet import Sheet
 from urlseen.records.candidates import words_of_rows
 from urlseen.records.merging import Pairs, in_order
 from urlseen.records.selection import Chosen, wordings
-from urlseen.records.sheet import Sheet
 from urlseen.records.sureness import Rule
 from urlseen.records.table import Ints, Table, distinct_rows
 from urlseen.records.trigrams import frequencies

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
+from urlseen.files.sheet import Sheet, as_string
 from urlseen.records.candidates import pair_keys, unique_pairs
-from urlseen.records.sheet import Sheet
 from urlseen.records.table import Flags, Floats, Ints
-from urlseen.records.text import as_string, is_missing
+from urlseen.records.text import is_missing
 
 # Every pair in a group of this many rows is scored. In a larger one, each row meets a few spread over it.
 _WHOLE_GROUP = 40

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from urlseen.files.compression import packing
+from urlseen.files.delimited import Dialect, write_csv
+from urlseen.files.opening import Reading
+from urlseen.files.sheet import Sheet, cell_text
 from urlseen.files.spreadsheet import as_text
+from urlseen.files.tables import TableFile, format_of, read_table, write_rows
 from urlseen.records.batch import Clusters, Links
-from urlseen.records.delimited import Dialect
-from urlseen.records.files import Reading, TableFile, format_of, read_table, write_csv, write_rows
 from urlseen.records.merging import representatives
 from urlseen.records.selection import choose
-from urlseen.records.sheet import Sheet, cell_text
 from urlseen_bloom.errors import InvalidInput
 from urlseen_bloom.files import atomic_file
 
@@ -43,7 +45,7 @@ def write_clusters(path: Path, table: TableFile, found: Clusters) -> None:
         (row, label, table.line(row), found.likely[row], found.sure[row])
         for row, label in enumerate(found.labels)
     )
-    with atomic_file(path) as file:
+    with atomic_file(path) as target, packing(target, path.name) as file:
         write_csv(
             file, ["row", "cluster", "line", "likely_cluster", "sure_cluster"], rows, Dialect(line_end="\n")
         )

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from rapidfuzz.distance import Levenshtein, Prefix
 
+from urlseen.files.sheet import Sheet, cell_text
 from urlseen.records.batch import Explained, Findings, Links
 from urlseen.records.evidence import Evidence, Reasons
 from urlseen.records.merging import joins
 from urlseen.records.selection import holds_row_ids
-from urlseen.records.sheet import Sheet, cell_text
 from urlseen.records.text import IDEOGRAPHS
 from urlseen.reports import render
 from urlseen_bloom.files import atomic_file
@@ -78,8 +78,10 @@ class Layout:
         """Return the strongest pairs that were kept apart, on both sides of the threshold."""
         if not self._evidence:
             return []
-        above = [x for x in self._evidence.nearest_missed(_NEAR_MISSES // 2) if x.score >= self._threshold]
-        pairs = above + self._evidence.nearest_missed(_NEAR_MISSES - len(above), below=self._threshold)
+        above = [x for x in self._evidence.nearest_missed(_NEAR_MISSES) if x.score >= self._threshold]
+        below = self._evidence.nearest_missed(_NEAR_MISSES, below=self._threshold)
+        above = above[: max(_NEAR_MISSES // 2, _NEAR_MISSES - len(below))]
+        pairs = (above + below)[:_NEAR_MISSES]
         return [self._table(_pair(pair.first, pair.second, pair.score)) for pair in pairs]
 
     def _table(self, members: list[Member]) -> Group:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from urlseen.files.sheet import Sheet, as_string, name_key
 from urlseen.records.columns import FEW_VALUES, is_label, name_words
 from urlseen.records.settings import Ranks, read_ranks
-from urlseen.records.sheet import Sheet, name_key
 from urlseen.records.sureness import wording
 from urlseen.records.table import Flags, Ints, Table, distinct_rows
-from urlseen.records.text import as_string, has_month_first
+from urlseen.records.text import has_month_first
 from urlseen_bloom.errors import InvalidInput
 
 # Names that mean "which row", and those that may: a tax_id can also tell who is meant.

@@ -7,7 +7,6 @@ import msgspec
 from urlseen_bloom.errors import InvalidInput
 
 METHODS = ("default", "iwm", "rgm")
-MAX_COLUMNS = 2000
 # For one record of an index.
 MAX_FIELDS = 256
 MAX_RECORD_CHARACTERS = 20_000

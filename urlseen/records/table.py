@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from urlseen.records.text import as_string, has_month_first, normalise
+from urlseen.files.sheet import as_string
+from urlseen.records.text import has_month_first, normalise
 
 Ints = NDArray[np.integer]
 Floats = NDArray[np.floating]

@@ -2,11 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
-
-from urlseen_bloom.errors import InvalidInput
-
-MAX_DEPTH = 100
+from collections.abc import Iterable
 
 # Scripts written without spaces (kana, Han) or in whole syllables (Hangul): a character is a word.
 IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
@@ -57,23 +53,6 @@ class _Spelling(dict[int, str | None]):
 
 
 _SPELLING = _Spelling()
-
-
-def as_string(value: object, depth: int = 0) -> str:
-    """Return a cell of any type as text; a list or an object is the text of its values."""
-    if isinstance(value, str):
-        return value
-    if value is None:
-        return ""
-    if isinstance(value, Mapping):
-        value = [value[key] for key in sorted(value, key=str)]
-    if isinstance(value, list | tuple):
-        # How deep a JSON parser goes depends on the version of Python, and may be deeper than this can.
-        if depth == MAX_DEPTH:
-            raise InvalidInput(f"A value is nested too deeply: over {MAX_DEPTH} levels.")
-        return " ".join([as_string(part, depth + 1) for part in value])
-    text = str(value)
-    return "" if text == "NaT" else text  # a data frame's missing time; Nat is a name
 
 
 def has_month_first(cells: Iterable[str]) -> bool:

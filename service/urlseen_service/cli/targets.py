@@ -1,5 +1,6 @@
 """Where an operator's command acts: on a store itself, or through a running server."""
 
+import contextlib
 import functools
 from typing import Any, NamedTuple
 
@@ -7,8 +8,11 @@ import click
 from click.core import ParameterSource
 
 from urlseen.api.client import Client
+from urlseen.api.client.protocol import Route
 from urlseen.api.filter import Filter
+from urlseen.api.messages import Filters
 from urlseen.core.settings import Options
+from urlseen.stores import DEFAULT_NAME, locate
 from urlseen_service.cli import options
 
 # Somebody is waiting at a terminal, yet dropping millions of URLs takes its time.
@@ -31,6 +35,15 @@ class Target(NamedTuple):
         elif settings is not None:
             client._ensure()
         return client
+
+    def names(self) -> list[str]:
+        """Return every filter's name, also of those that cannot be read."""
+        if self.server is None:
+            with contextlib.closing(locate(self.store, DEFAULT_NAME)[0]) as store:
+                return store.names()
+        with self.client(DEFAULT_NAME) as client:
+            found = client._driver.run(client._service.call(Route("GET", "/filters"), Filters))
+        return sorted([stats.name for stats in found.filters] + [broken.name for broken in found.broken])
 
     def client(self, name: str) -> Client:
         assert self.server is not None

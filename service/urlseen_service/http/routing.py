@@ -14,13 +14,12 @@ from aiohttp import web
 from urlseen import InvalidInput, Unavailable, UrlseenError
 from urlseen.api.messages import IDEMPOTENCY_KEY, TRY
 from urlseen.core.catalog import Catalog
+from urlseen.core.dispatch.calls import SMALL_BYTES
 from urlseen.core.dispatch.dispatcher import Caller, Dispatcher
-from urlseen.core.dispatch.jobs import SMALL_BYTES
 from urlseen.core.engine import Engine
 from urlseen.stores import DEFAULT_NAME
 from urlseen.stores.receipts import Receipt
-from urlseen_service.cli import url_lists
-from urlseen_service.http import bodies, metrics
+from urlseen_service.http import bodies, metrics, plain_text
 from urlseen_service.http.access import Access
 from urlseen_service.http.config import Config
 from urlseen_service.http.failures import Refusal, failure_response
@@ -153,7 +152,7 @@ class Route:
 
 
 def lines_as(kind: Callable[..., Any]) -> Callable[[bytes], Any]:
-    return lambda raw: kind(urls=url_lists.parse(raw))
+    return lambda raw: kind(urls=plain_text.parse(raw))
 
 
 class Routes(list[Route]):

@@ -14,7 +14,7 @@ import pytest
 from tests.support.processes import run
 from tests.support.prose import prose
 from tests.support.shards import chunked, clusters, contents, line, record, response
-from urlseen.corpus.compression import zstd
+from urlseen.files.compression import zstd
 
 CODECS = {".gz": gzip, ".zst": zstd, ".bz2": bz2, ".xz": lzma}
 PAGE = f"<p>{prose(1)}".encode()
@@ -77,7 +77,7 @@ def test_standard_input_is_read_like_a_file(tmp_path):
     [
         ("--output", "kept.parquet", "end its name in .jsonl"),
         ("--output", "kept.warc.gz", "end its name in .jsonl"),
-        ("--output", "kept.jsonl.zip", "end its name in .jsonl"),
+        ("--output", "kept.jsonl.7z", "end its name in .jsonl"),
         ("--clusters", "c.xlsx", "end its name in .csv"),
         ("--report", "r.pdf", "end its name in .html"),
         ("--report", "nowhere/r.html", "does not exist"),

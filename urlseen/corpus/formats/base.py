@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import IO, ClassVar, NamedTuple
 
 from urlseen.api.matches import Page
-from urlseen.corpus.compression import BROKEN, compression_of
 from urlseen.corpus.places import Place, Stamp
 from urlseen.corpus.progress import reached
+from urlseen.files.compression import BROKEN, archiving, compression_of
 from urlseen.pages.documents import Fields
 from urlseen_bloom.errors import Conflict, InvalidInput
 
@@ -64,6 +64,7 @@ class Shard(ABC):
     stamp: Stamp
     # Of its content, if `place` is only our copy of a stream.
     stream_digest: str = field(default="", kw_only=True)
+    encoding: str = field(default="utf-8", kw_only=True)
     KIND: ClassVar[str]
     ENDINGS: ClassVar[tuple[str, ...]] = ()
 
@@ -81,6 +82,7 @@ class Shard(ABC):
             self.KIND,
             self.name,
             self.label,
+            self.encoding,
             self.stream_digest or (self.place.resolved().path, self.stamp),
         )
 
@@ -110,7 +112,7 @@ class FileShard(Shard):
     def write_into(self, folder: Place, dropped: Container[int]) -> None:
         with self.place.open() as file:
             compression = compression_of(file)
-        with (folder / self.name).create() as output:
+        with (folder / self.name).create() as file, archiving(file, self.name, compression) as output:
             self.copy([Kept(self, dropped)], output, compression)
             self.check_unchanged()
 

@@ -7,10 +7,11 @@ say so at will. So the bytes decide, and the headers are only a hint.
 import io
 import re
 import zlib
+from typing import IO
 
 import brotlicffi
 
-from urlseen.corpus.compression import BROKEN, compression_of, inflated
+from urlseen.files.compression import BROKEN, compression_of, inflated
 from urlseen.pages.documents import MAX_PAGE_BYTES
 from urlseen_bloom.errors import InvalidInput
 
@@ -49,7 +50,7 @@ def _without_chunks(body: bytes, is_declared: bool) -> bytes | None:
 
 
 def _decompressed(body: bytes, declared: str) -> bytes | None:
-    file = io.BytesIO(body)
+    file: IO[bytes] = io.BufferedReader(io.BytesIO(body))
     if compression := compression_of(file):
         # zlib, unlike the gzip module, stops at the end of the stream, whatever a server sent after it.
         if (content := _inflate(body, 16 + zlib.MAX_WBITS) if compression == ".gz" else _read(file)) is None:
@@ -62,7 +63,7 @@ def _decompressed(body: bytes, declared: str) -> bytes | None:
     return content or None
 
 
-def _read(file: io.BytesIO) -> bytes | None:
+def _read(file: IO[bytes]) -> bytes | None:
     try:
         return bytes(inflated(file).read(MAX_PAGE_BYTES + 1))
     except (*BROKEN, OSError):

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import IO
 
-from urlseen.corpus.compression import deflating, inflated
 from urlseen.corpus.formats.base import COPY_BYTES, Damaged, Document, FileShard, Kept, Record, damage
+from urlseen.files.compression import ZIP_START, deflating, inflated
+from urlseen.files.opening import as_text
 from urlseen.pages.documents import Fields, parse_line, row_id, row_page
 from urlseen_bloom.errors import InvalidInput
 
@@ -36,7 +37,7 @@ class JsonLines(FileShard):
     def _lines(self) -> Iterator[tuple[int, bytes]]:
         """Yield each line that is not blank, with its number. One past the limit comes empty."""
         with self.place.open() as file, damage():
-            stream = inflated(file)
+            stream = as_text(inflated(file), self.encoding).utf8
             for number, line in enumerate(iter(partial(stream.readline, MAX_LINE_BYTES), b""), 1):
                 self.note_position(file, number)
                 if number == 1:
@@ -63,9 +64,9 @@ class JsonLines(FileShard):
         return Document(where, id, partial(row_page, id, row, fields))
 
     def _check_start(self, line: bytes) -> None:
-        if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise InvalidInput(f"{self.label} is in UTF-16: save it as UTF-8.")
-        if re.match(rb"\[\s*(\{|$)", line.removeprefix(codecs.BOM_UTF8)):
+        if line.startswith(ZIP_START):
+            raise InvalidInput(f"{self.label} is a zip that is damaged or holds several files: unpack it.")
+        if re.match(rb"\[\s*(\{|$)", line):
             raise InvalidInput(f"{self.label} is a JSON array: `jq -c '.[]'` gives one object a line.")
         if re.search(rb"\}\r\{", line):
             raise InvalidInput(f"{self.label} ends its lines with CR alone: save it with LF or CRLF.")

@@ -8,9 +8,10 @@ from functools import partial
 from itertools import groupby
 from typing import IO, Any
 
-from urlseen.corpus.compression import deflating, inflated
 from urlseen.corpus.formats.base import Damaged, Document, FileShard, Kept, Record, damage
 from urlseen.corpus.progress import reached
+from urlseen.files.compression import deflating, inflated
+from urlseen.files.parquet import load_arrow
 from urlseen.pages.documents import Fields, is_named, row_id, row_page
 from urlseen_bloom.errors import InvalidInput
 
@@ -40,7 +41,7 @@ class Parquet(FileShard):
 
     @classmethod
     def copy(cls, shards: Iterable[Kept], output: IO[bytes], compression: str) -> None:
-        arrow = _arrow()
+        arrow = load_arrow()
         with deflating(output, compression) as stream, contextlib.ExitStack() as stack:
             writer = None
             for shard, dropped in shards:
@@ -57,7 +58,7 @@ class Parquet(FileShard):
 
     @contextlib.contextmanager
     def _opened(self, exact_times: bool = False) -> Iterator[Any]:
-        arrow = _arrow()
+        arrow = load_arrow()
         with self.place.open() as file, contextlib.ExitStack() as stack, damage(arrow.ArrowInvalid):
             if (stream := inflated(file)) is not file:
                 # Parquet is read from its end.
@@ -70,7 +71,7 @@ class Parquet(FileShard):
         micro, nano = _table(file, "us"), _table(file, "ns")
         columns = [a.name for a, b in zip(micro.schema_arrow, nano.schema_arrow, strict=True) if a != b]
         micro_holds = nano_holds = True
-        with contextlib.suppress(Damaged), damage(_arrow().ArrowInvalid):
+        with contextlib.suppress(Damaged), damage(load_arrow().ArrowInvalid):
             for group in range(micro.num_row_groups if columns else 0):
                 coarse, fine = (table.read_row_group(group, columns) for table in (micro, nano))
                 micro_holds &= coarse.cast(fine.schema, safe=False).equals(fine)
@@ -89,16 +90,8 @@ class Parquet(FileShard):
         return Document(where, id, partial(row_page, id, row, fields))
 
 
-def _arrow() -> Any:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise InvalidInput("Parquet needs pyarrow: install urlseen with the extra [parquet].") from None
-    return pyarrow
-
-
 def _table(file: IO[bytes], unit: str) -> Any:
-    return _arrow().parquet.ParquetFile(
+    return load_arrow().parquet.ParquetFile(
         file,
         buffer_size=_BUFFER_BYTES,
         pre_buffer=False,
@@ -115,7 +108,7 @@ def _batches(table: Any) -> Iterator[Any]:
 
 def _as_bytes(batch: Any) -> Any:
     """Leave strings undecoded: most passes skip most rows, and one bad string must not fail a batch."""
-    arrow = _arrow()
+    arrow = load_arrow()
     strings = (arrow.string(), arrow.large_string(), arrow.string_view())
     columns = [column.cast(arrow.large_binary()) if column.type in strings else column for column in batch]
     return arrow.record_batch(columns, names=batch.schema.names)
@@ -125,7 +118,7 @@ def _row_groups(table: Any, dropped: Container[int]) -> Iterator[list[Any]]:
     """Yield the kept rows, as lists of slices."""
     slices: list[Any] = []
     first = size = 0
-    with contextlib.suppress(Damaged), damage(_arrow().ArrowInvalid):
+    with contextlib.suppress(Damaged), damage(load_arrow().ArrowInvalid):
         for batch in _batches(table):
             for is_dropped, run in groupby(range(first, first + len(batch)), dropped.__contains__):
                 if not is_dropped:
@@ -143,7 +136,7 @@ def _writer_like(table: Any, output: IO[bytes]) -> Any:
     columns = range(table.metadata.num_columns if table.num_row_groups else 0)
     chunks = [table.metadata.row_group(0).column(column) for column in columns]
     codec = max(chunks, key=lambda chunk: chunk.total_compressed_size).compression if chunks else "SNAPPY"
-    return _arrow().parquet.ParquetWriter(
+    return load_arrow().parquet.ParquetWriter(
         output,
         table.schema_arrow,
         compression=_CODECS.get(codec, codec),

@@ -11,7 +11,6 @@ from warcio.archiveiterator import WARCIterator
 from warcio.exceptions import ArchiveLoadFailed
 from warcio.statusandheaders import StatusAndHeadersParser
 
-from urlseen.corpus.compression import deflating, inflated
 from urlseen.corpus.formats.base import (
     COPY_BYTES,
     Damaged,
@@ -23,6 +22,7 @@ from urlseen.corpus.formats.base import (
     damage,
 )
 from urlseen.corpus.formats.bodies import unwrap
+from urlseen.files.compression import deflating, inflated
 from urlseen.pages.documents import MAX_PAGE_BYTES, Fields, decode_page
 from urlseen.stores.index.base import bucket_key
 

@@ -1,5 +1,6 @@
 """`urlseen new` and `urlseen check`: filters for a pipe."""
 
+import itertools
 import os
 import select
 import stat
@@ -8,51 +9,63 @@ from collections.abc import Iterator, Sequence
 
 import click
 
+from urlseen.api.client import Client
+from urlseen.api.filter import Filter
 from urlseen.core.engine import Engine
 from urlseen.core.settings import Options
+from urlseen.files.opening import Reading
 from urlseen.urls.batch import Batch
+from urlseen.urls.rules import UrlRules
 from urlseen.urls.texts import join_lines
 from urlseen_bloom.flags import flagged, only, opposite
 from urlseen_bloom.kernel import DIGEST_BYTES
-from urlseen_service.cli import options, url_lists
+from urlseen_service.cli import options, targets
 from urlseen_service.cli.read_ahead import read_ahead
-
-_REPORTED_LINES = 10
-
-url_files = options.together(
-    click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, allow_dash=True)),
-    click.option("--column", metavar="NAME", help="Read tables, and take the URLs from this column."),
-)
+from urlseen_service.cli.reading import seed_files
+from urlseen_service.cli.seed_run import REPORTED_LINES, SeedRun
 
 
 @click.command()
-@url_files
-@options.store
-@options.name
+@seed_files
+@targets.one_filter
 @options.settings
-def new(files: Sequence[str], column: str | None, store: str, name: str, settings: Options) -> None:
+def new(files: Sequence[str], reading: Reading, target: targets.Target, name: str, settings: Options) -> None:
     """Print the URLs not seen before, and record them.
 
-    Reads a URL a line from FILES, which may be gzipped, or from standard input. A URL is printed as it was
-    given, and recorded only once it is printed. Lines that are not URLs are reported and skipped.
+    FILES, or standard input, may be a URL a line, a table, a sitemap or a CDX index, and compressed. A URL is
+    printed as it was given, and recorded only once it is printed. Lines that are not URLs are reported and
+    skipped.
     """
-    with options.opened(store, name, settings, create=True) as engine:
-        for lines, batch in valid_batches(engine, files, column):
+    if target.server:
+        with target.open(name, settings) as client:
+            for lines, keys in _through_a_server(client, files, reading):
+                firsts = dict(reversed(list(zip(keys, range(len(keys)), strict=True))))
+                answers = zip(keys, client.check_many(keys=keys), strict=True)
+                new = bytes(not seen and firsts[key] == n for n, (key, seen) in enumerate(answers))
+                _write(join_lines(lines, new))
+                client.seen_many(keys=list(itertools.compress(keys, new)))
+        return
+    with options.opened(target.store, name, settings, create=True) as engine:
+        for lines, batch in valid_batches(engine, files, reading):
             _print_and_record(engine, lines, batch)
 
 
 @click.command()
-@url_files
-@options.store
-@options.name
+@seed_files
+@targets.one_filter
 @click.option("--seen", is_flag=True, help="Print the URLs that are seen instead.")
-def check(files: Sequence[str], column: str | None, store: str, name: str, seen: bool) -> None:
+def check(files: Sequence[str], reading: Reading, target: targets.Target, name: str, seen: bool) -> None:
     """Print the URLs not seen before, recording nothing.
 
-    Reads a URL a line from FILES, which may be gzipped, or from standard input.
+    FILES, or standard input, may be a URL a line, a table, a sitemap or a CDX index, and compressed.
     """
-    with options.opened(store, name) as engine:
-        for lines, batch in valid_batches(engine, files, column):
+    if target.server:
+        with target.open(name) as client:
+            for lines, keys in _through_a_server(client, files, reading):
+                _write(join_lines(lines, bytes(answer is seen for answer in client.check_many(keys=keys))))
+        return
+    with options.opened(target.store, name) as engine:
+        for lines, batch in valid_batches(engine, files, reading):
             flags = engine.check(batch)
             _write(join_lines(lines, opposite(flags) if seen else flags))
 
@@ -95,20 +108,37 @@ def _write(text: bytes) -> None:
 
 
 def valid_batches(
-    engine: Engine, files: Sequence[str], column: str | None
+    engine: Engine, files: Sequence[str], reading: Reading
 ) -> Iterator[tuple[Sequence[str], Batch]]:
     """Yield the valid URLs of the files as they arrive, and report the others."""
-    invalid = 0
-    for path in files or [url_lists.STDIN]:
-        lines_before = 0
-        batches = ((lines, engine.batch(lines)) for lines in url_lists.read_batches(path, column))
+    run = SeedRun(files, reading, engine.settings.rules)
+    for path in run.paths:
+        batches = ((seeds, engine.batch(seeds.urls)) for seeds in run.read(path))
+        first = list(itertools.islice(batches, 1))
         # A thread that waits on a pipe cannot be stopped, and a table's reader may be in C++ at exit.
-        is_plain_file = column is None and path != url_lists.STDIN and os.path.isfile(path)
-        for lines, batch in read_ahead(batches) if is_plain_file else batches:
-            for index, error in sorted(batch.errors.items()):
-                if lines[index].strip() and (invalid := invalid + 1) <= _REPORTED_LINES:
-                    click.echo(f"{path}:{lines_before + index + 1}: skipped: {error}", err=True)
-            lines_before += len(lines)
-            yield batch.valid(lines), batch
-    if invalid > _REPORTED_LINES:
-        click.echo(f"skipped {invalid:,} lines that are not URLs", err=True)
+        is_list_file = os.path.isfile(path) and any(isinstance(seeds.lines, range) for seeds, _ in first)
+        for seeds, batch in itertools.chain(first, read_ahead(batches) if is_list_file else batches):
+            run.count(path, seeds, list(batch.errors), batch.errors.__getitem__)
+            yield batch.valid(seeds.urls), batch
+    _finish(run)
+
+
+def _through_a_server(
+    client: Filter | Client, files: Sequence[str], reading: Reading
+) -> Iterator[tuple[Sequence[str], list[str]]]:
+    """Yield the valid URLs with their keys, which show the repeats in a batch before it is recorded."""
+    stats = client.stats()
+    rules, run = UrlRules(stats.rules, stats.drop_params), SeedRun(files, reading, stats.rules)
+    for path in run.paths:
+        for seeds in run.read(path):
+            urls = list(seeds.urls)
+            keys, errors = rules.keys(urls)
+            run.count(path, seeds, list(errors), errors.__getitem__)
+            yield [url for n, url in enumerate(urls) if n not in errors], keys
+    _finish(run)
+
+
+def _finish(run: SeedRun) -> None:
+    if run.invalid > REPORTED_LINES:
+        click.echo(f"skipped {run.invalid:,} lines that are not URLs", err=True)
+    run.finish()

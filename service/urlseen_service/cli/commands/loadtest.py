@@ -5,6 +5,7 @@ import importlib.util
 import itertools
 import signal
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ import msgspec
 
 from urlseen import Client, InvalidInput, interrupts
 from urlseen.core.settings import Options
+from urlseen.files.opening import Reading
+from urlseen.files.seeds import read_seeds
 from urlseen.urls.rules import UrlRules
 from urlseen_bloom.files import atomic_file
 from urlseen_bloom.kernel import SCHEMES
-from urlseen_service.cli import url_lists
 from urlseen_service.cli.loadtest import target
 from urlseen_service.cli.loadtest.run import Plan, run
 from urlseen_service.cli.loadtest.workload import Distinct, Generated
@@ -116,7 +118,7 @@ def loadtest(
         raise click.UsageError(f"add --write to record URLs in {name!r} for good, or leave out --filter")
 
     default_size = max(DEFAULT_BATCHES * batch, FEWEST_DEFAULT_URLS)
-    lines = list(itertools.islice(url_lists.read_urls(file), count)) if file else None
+    lines = list(itertools.islice(_urls_in(file), count)) if file else None
     generated = Generated((count or default_size) if records else 0)
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: sys.exit(128 + received))  # So that the clean-up runs.
@@ -143,6 +145,12 @@ def loadtest(
             draw(report, picture, plot.suffix[1:].lower())
     if report.verdict == "broken":
         sys.exit(EXIT_BROKEN)
+
+
+def _urls_in(file: str) -> Iterator[str]:
+    for seeds in read_seeds(file, Reading()):
+        yield from filter(str.strip, seeds.urls)
+        yield from [""] * len(seeds.faults)  # so that they count as invalid
 
 
 def _distinct(lines: list[str], client: Client) -> Distinct:

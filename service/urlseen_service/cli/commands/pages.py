@@ -14,7 +14,7 @@ from urlseen import InvalidInput
 from urlseen.corpus import outputs
 from urlseen.corpus.dedupe import Targets, dedupe
 from urlseen.corpus.inputs import find_inputs
-from urlseen.corpus.job import Job
+from urlseen.corpus.job import CorpusJob
 from urlseen.corpus.passages import Scope, list_pairs
 from urlseen.corpus.places import Place, locate, remote_errors
 from urlseen.corpus.reading import Summary
@@ -89,11 +89,13 @@ _searching = options.together(
 _report_pairs = click.option(
     "--report-pairs", type=click.IntRange(1), default=1000, show_default=True, help="Pairs in the report."
 )
+_encoding = click.option("--encoding", help="Such as cp1252.  [default: what a file declares, else UTF-8]")
 _corpus = options.together(
     click.argument("files", nargs=-1, required=True),
     click.option("--id-field", default="id", show_default=True, help="Field with the id; else FILE:LINE."),
     click.option("--text-field", default="text", show_default=True, help="Field with plain text."),
     click.option("--html-field", default="html", show_default=True, help="Field with HTML, if no text."),
+    _encoding,
     _place(
         "--work-dir",
         metavar="DIR",
@@ -107,7 +109,7 @@ _corpus = options.together(
 
 
 def _over_a_corpus(command: Callable[..., Summary]) -> options.Command:
-    """Add the flags of a Job, pass that as the first argument, and print the summary."""
+    """Add the flags of a CorpusJob, pass that as the first argument, and print the summary."""
 
     @functools.wraps(command)
     def run(files: tuple[str, ...], **flags: Any) -> None:
@@ -117,7 +119,8 @@ def _over_a_corpus(command: Callable[..., Summary]) -> options.Command:
                 signal.signal(stop, lambda number, _: sys.exit(128 + number))
         fields = Fields(*(flags.pop(f"{name}_field") for name in Fields._fields))
         with remote_errors():
-            job = Job(find_inputs(files), fields, *map(flags.pop, ("work_dir", "workers", "ray")))
+            inputs = find_inputs(files, flags.pop("encoding"))
+            job = CorpusJob(inputs, fields, *map(flags.pop, ("work_dir", "workers", "ray")))
             summary = command(job, **flags)
         click.echo("\n".join(summary.lines), err=True)
         if not summary.is_whole:
@@ -126,9 +129,9 @@ def _over_a_corpus(command: Callable[..., Summary]) -> options.Command:
     return _corpus(run)
 
 
-def _search(flags: dict[str, Any], written: list[Place | None]) -> Search:
+def _search(flags: dict[str, Any], written: list[Place | None], encoding: str | None) -> Search:
     """Return what the flags of `_searching` and the settings ask for."""
-    starter = find_inputs(flags.pop("starter"))
+    starter = find_inputs(flags.pop("starter"), encoding)
     outputs.check_apart(written, starter)
     asked = [flags.pop(name) for name in ("gap", "min_length", "code", "language")]
     return with_starter(make_search(cast(Changes, flags), *asked), starter)
@@ -176,7 +179,7 @@ def pages() -> None:
 )
 @_over_a_corpus
 def dedupe_command(
-    job: Job,
+    job: CorpusJob,
     output_dir: Place | None,
     output: Place | None,
     clusters: Place | None,
@@ -221,7 +224,7 @@ def dedupe_command(
 )
 @_over_a_corpus
 def passages_command(
-    job: Job,
+    job: CorpusJob,
     output: Place,
     page: Place | None,
     report_pairs: int,
@@ -239,7 +242,7 @@ def passages_command(
       urlseen pages passages essays/ --output pairs.csv --report pairs.html
       urlseen pages passages class/ --code --submissions --starter handout/ --report pairs.html
     """
-    search = _search(flags, [output, page])
+    search = _search(flags, [output, page], job.inputs[0].encoding)
     if submissions and not search.is_code:
         raise InvalidInput("--submissions is for folders of source files: give --code too.")
     usual = _MAX_DOCUMENTS_OF_CODE if search.is_code else MAX_PAGES_PER_PASSAGE
@@ -253,7 +256,8 @@ def passages_command(
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with the texts that the offsets refer to.")
 @_similarity
 @_searching
-def compare(a: str, b: str, html: Place | None, as_json: bool, **flags: Any) -> None:
+@_encoding
+def compare(a: str, b: str, html: Place | None, as_json: bool, encoding: str | None, **flags: Any) -> None:
     """Print how similar two files are, and the passages they share.
 
     A and B are HTML or prose, in which letter case, white space and punctuation are ignored. Offsets count
@@ -265,11 +269,11 @@ def compare(a: str, b: str, html: Place | None, as_json: bool, **flags: Any) -> 
       urlseen pages compare a.txt b.txt --k 14 --window 4 --gap 200 --min-length 150
     """
     with remote_errors():
-        (first,), (second,) = find_inputs([a]), find_inputs([b])
+        (first,), (second,) = find_inputs([a], encoding), find_inputs([b], encoding)
         if html:
             outputs.check_apart([html], [first, second])
             outputs.check_html(html)
-        search = _search(flags, [html])
+        search = _search(flags, [html], encoding)
         comparison, pair = examine(read_input(first, search), read_input(second, search), search)
         verdict = report.verdict(pair, comparison.similarity, comparison.reason)
         if html:

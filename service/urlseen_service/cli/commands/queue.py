@@ -1,6 +1,7 @@
 """`urlseen queue`: seed the queue, see it, and cut a crawler trap."""
 
 import contextlib
+import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args
@@ -13,12 +14,14 @@ from urlseen.api.limits import MAX_DELAY_SECONDS, MAX_PRIORITY
 from urlseen.api.messages import InvalidInput, QueuedUrl, State
 from urlseen.core.engine import recover_filter
 from urlseen.core.settings import Options
+from urlseen.files.opening import Reading
 from urlseen.stores import locate
-from urlseen_service.cli import listings, options, targets, url_lists
-from urlseen_service.cli.commands.lines import url_files
+from urlseen_service.cli import listings, options, targets
+from urlseen_service.cli.exports import Import
+from urlseen_service.cli.reading import seed_files
+from urlseen_service.cli.seed_run import SeedRun
 
 _STATES = get_args(State)
-_REPORTED_LINES = 10
 
 _place = options.together(
     targets.one_filter,
@@ -44,61 +47,66 @@ def queue() -> None:
 
 
 @queue.command()
-@url_files
+@seed_files
 @targets.one_filter
 @click.option(
-    "--priority", type=click.IntRange(-MAX_PRIORITY, MAX_PRIORITY), default=0, help="Higher goes first."
+    "--priority", type=click.IntRange(-MAX_PRIORITY, MAX_PRIORITY), help="Higher goes first.  [default: 0]"
 )
-@click.option("--delay", type=options.Duration(may_be_zero=True), default="0", help="Due after this long.")
+@click.option("--delay", type=options.Duration(may_be_zero=True), help="Due after this long.")
 @click.option("--force", is_flag=True, help="Queue URLs although they are seen.")
 @options.settings
 def add(
     files: Sequence[str],
-    column: str | None,
+    reading: Reading,
     target: targets.Target,
     name: str,
-    priority: int,
-    delay: float,
+    priority: int | None,
+    delay: float | None,
     force: bool,
     settings: Options,
 ) -> None:
     """Queue the URLs not seen before. A missing filter is created.
 
-    Reads a URL a line from FILES, which may be gzipped, or from standard input. Lines that are not URLs are
-    reported and skipped.
+    FILES, or standard input, may be a URL a line, a table, a sitemap or a CDX index, and compressed. Lines
+    that are not URLs are reported and skipped. What `queue list --json` wrote keeps its payloads,
+    priorities, hosts and delays.
     """
-    if delay > MAX_DELAY_SECONDS:
+    if delay and delay > MAX_DELAY_SECONDS:
         raise click.BadParameter(f"at most {MAX_DELAY_SECONDS // 86400}d", param_hint="--delay")
+    flags = {"priority": priority, "delay_seconds": delay, "force": force}
+    given: dict[str, Any] = {flag: value for flag, value in flags.items() if value is not None}
     counts: Counter[str] = Counter()
+    imported = Import()
     with target.open(name, settings) as urls:
-        for path, lines in _numbered_lines(files, column):
-            answers = urls.enqueue(lines.values(), priority=priority, force=force, delay_seconds=delay)
+        run = SeedRun(files, reading, urls.stats().rules)
+        for path, seeds in ((file, batch) for file in run.paths for batch in run.read(file)):
+            texts = [url.strip() for url in seeds.urls]
+            filled = [index for index, url in enumerate(texts) if url]
+            details = imported.arguments(path, seeds, filled) if seeds.entries else {}
+            answers = urls.enqueue([texts[index] for index in filled], **details | given)
             counts["seen before"] += 0 if force else answers.count(True)
             counts["queued"] += answers.count(False) + force * answers.count(True)
-            refused = {number: lines[number] for number, x in zip(lines, answers, strict=True) if x is None}
+            refused = [index for index, answer in zip(filled, answers, strict=True) if answer is None]
             # A blocked URL is valid, so a check still answers for it.
-            for number, seen in zip(refused, urls.check_many(refused.values()), strict=True):
-                counts["invalid" if seen is None else "blocked"] += 1
-                if seen is None and counts["invalid"] <= _REPORTED_LINES:
-                    click.echo(f"{path}:{number}: skipped: {_fault(urls, lines[number])}", err=True)
+            checks = urls.check_many([texts[index] for index in refused])
+            invalid = [index for index, seen in zip(refused, checks, strict=True) if seen is None]
+            counts["blocked"] += len(refused) - len(invalid)
+            invalid += [index for index, url in enumerate(texts) if not url]
+            run.count(path, seeds, invalid, functools.partial(_fault, urls, texts))
+    run.finish()
+    if imported.started_afresh:
+        note = "have fresh attempts, no error and no count of visits"
+        click.echo(
+            f"Note: {imported.started_afresh:,} entries that had been claimed before {note}.", err=True
+        )
+    counts["invalid"] = run.invalid
     others = [f"{counts[kind]:,} {kind}" for kind in ("seen before", "blocked", "invalid") if counts[kind]]
     click.echo("; ".join([f"queued {counts['queued']:,} URLs", *others]))
 
 
-def _numbered_lines(files: Sequence[str], column: str | None) -> Iterator[tuple[str, dict[int, str]]]:
-    for path in files or [url_lists.STDIN]:
-        start = 1
-        for lines in url_lists.read_batches(path, column):
-            yield path, {number: url for number, line in enumerate(lines, start) if (url := line.strip())}
-            start += len(lines)
-
-
-def _fault(urls: Filter | Client, url: str) -> str:
+def _fault(urls: Filter | Client, texts: Sequence[str], index: int) -> str:
     try:
-        url.encode()
-        urls.check(url)
-    except UnicodeEncodeError:
-        return "it is not UTF-8 text"
+        urls.check(texts[index])
     except InvalidInput as error:
         return str(error)
     return "it is not a URL"

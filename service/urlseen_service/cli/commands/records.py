@@ -9,6 +9,10 @@ from typing import Any
 
 import click
 
+from urlseen.files.opening import Reading
+from urlseen_service.cli.options import together
+from urlseen_service.cli.reading import reading_flags
+
 _QUIET_SECONDS = 2
 _INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -28,18 +32,11 @@ def _pairs(context: click.Context, option: click.Parameter, values: tuple[str, .
     return pairs
 
 
-def _delimiter(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
-    delimiter = "\t" if value in ("tab", r"\t") else value
-    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
-        raise click.BadParameter("give one character, such as ';', or the word tab.")
-    return delimiter
-
-
 def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
     def names(flag: str, help: str) -> Callable[[Any], Any]:
         return click.option(flag, metavar="A,B", multiple=True, callback=_names, help=help)
 
-    options = (
+    return together(
         click.option(
             "--report",
             type=_OUTPUT,
@@ -53,10 +50,6 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
             type=click.FloatRange(0, 1, min_open=True),
             help="The least score that makes a match; higher matches less.  [default: 0.53]",
         ),
-        click.option("--encoding", default="utf-8", show_default=True, help="Such as cp1252 or gb18030."),
-        click.option(
-            "--delimiter", callback=_delimiter, help="Between cells.  [default: , ; | or tab, found]"
-        ),
         click.option(
             "--header-line",
             type=click.IntRange(1),
@@ -65,11 +58,8 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--pad-rows", is_flag=True, help="Accept rows with more or fewer cells than the header."
         ),
-        click.option("--sheet", help="Which sheet of a workbook.  [default: the first]"),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+        reading_flags(sheets="the first"),
+    )(command)
 
 
 @click.group()
@@ -121,6 +111,7 @@ def dedupe_command(
     clusters: Path | None,
     from_clusters: Path | None,
     report: Path | None,
+    reading: Reading,
     **options: Any,
 ) -> None:
     """Find the rows that describe the same thing, however they are spelt. It needs no labels or settings.
@@ -134,24 +125,24 @@ def dedupe_command(
       urlseen records dedupe shops.csv --output clean.csv --report report.html
     """
     # NumPy and SciPy take a moment to load, and `urlseen --help` imports every command.
-    from urlseen.records import batch, files, outputs
+    from urlseen.files import tables
+    from urlseen.records import batch, outputs
     from urlseen.records.report import write_clusters_report
 
     outputs.check_outputs([output, clusters, report], [file, from_clusters or file])
-    reading = files.Reading.take_from(options)
     if from_clusters:
         if not output or clusters or report:
             raise click.UsageError("--from-clusters needs --output, and writes no --clusters or --report.")
-        table = files.read_table(file, reading)
+        table = tables.read_table(file, reading)
         keep = outputs.rows_to_keep(from_clusters, table)
-        files.write_rows(output, table, keep)
+        tables.write_rows(output, table, keep)
         _tell(
             table.notes, f"{_counted(len(table.sheet.rows), len(keep))}, as {from_clusters} says.", wrote=True
         )
         return
     with _progress() as progress:
         progress("reading", 0)
-        table = files.read_table(file, reading)
+        table = tables.read_table(file, reading)
         run = batch.explained_clusters(table.sheet, **options, progress=progress)
         found = run.found
         progress("writing", 0)
@@ -160,7 +151,7 @@ def dedupe_command(
         if report:
             write_clusters_report(report, file.name, table.sheet, run)
         if output:
-            files.write_rows(output, table, found.keep)
+            tables.write_rows(output, table, found.keep)
     summary = f"{_counted(len(found.labels), len(found.keep))}, at threshold {found.threshold:g}."
     if likely := len(set(found.sure)) - len(set(found.likely)):
         fate = "Likely duplicates that were kept" if options["merge"] == "sure" else "Of those, only likely"
@@ -191,7 +182,13 @@ def _counted(rows: int, kept: int) -> str:
 )
 @_shared_options
 def link_command(
-    left: Path, right: Path, output: Path | None, report: Path | None, pair: dict[str, str], **options: Any
+    left: Path,
+    right: Path,
+    output: Path | None,
+    report: Path | None,
+    pair: dict[str, str],
+    reading: Reading,
+    **options: Any,
 ) -> None:
     """Pair each row of LEFT with the row of RIGHT that describes the same thing, if there is one.
 
@@ -202,14 +199,14 @@ def link_command(
     Example:
       urlseen records link ours.csv theirs.xlsx --output links.csv
     """
-    from urlseen.records import batch, files, outputs, selection
+    from urlseen.files import tables
+    from urlseen.records import batch, outputs, selection
     from urlseen.records.report import write_links_report
 
     outputs.check_outputs([output, report], [left, right])
-    reading = files.Reading.take_from(options)
     with _progress() as progress:
         progress("reading", 0)
-        a, b = files.read_table(left, reading), files.read_table(right, reading)
+        a, b = tables.read_table(left, reading), tables.read_table(right, reading)
         paired = selection.pair_columns(a.sheet, b.sheet, pair)
         found, evidence = batch.explained_links(a.sheet, paired, **options, progress=progress)
         progress("writing", 0)

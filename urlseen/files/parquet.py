@@ -1,40 +1,41 @@
 """Parquet, through pyarrow, which is optional."""
 
-import importlib.util
-from collections.abc import Sequence
-from typing import Any, BinaryIO
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
 
-from urlseen.records.sheet import Sheet, cell_text
+from urlseen.files.sheet import Sheet, cell_text
 from urlseen_bloom.errors import InvalidInput
 
 
-def require_pyarrow() -> None:
-    if importlib.util.find_spec("pyarrow") is None:
-        raise InvalidInput("Parquet needs pyarrow: pip install 'urlseen[parquet]'.")
-
-
-def read(content: bytes) -> tuple[Sheet, Any]:
-    """Return the rows, and the Arrow table that they came from."""
-    import pyarrow
-    import pyarrow.parquet
-
+def load_arrow() -> Any:
     try:
-        table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read()
+        import pyarrow.parquet
+    except ImportError:
+        raise InvalidInput("Parquet needs pyarrow: pip install 'urlseen[parquet]'.") from None
+    return pyarrow
+
+
+def read(content: bytes) -> Any:
+    """Return an Arrow table."""
+    pyarrow = load_arrow()
+    try:
+        return pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read()
     except (pyarrow.ArrowException, OSError) as error:
         raise InvalidInput(f"It is not a readable Parquet file ({error}).") from None
+
+
+def rows_of(table: Any) -> Iterator[tuple[Any, ...]]:
     columns = []
     for column in table.columns:
         try:
             columns.append(column.to_pylist())
         except (ValueError, OverflowError):  # nanoseconds, or a year that Python's datetime lacks
             columns.append(column.cast("string").to_pylist())
-    return Sheet(table.column_names, list(zip(*columns, strict=True))), table
+    return zip(*columns, strict=True)
 
 
-def write(file: BinaryIO, sheet: Sheet, rows: Sequence[int], original: Any) -> None:
-    import pyarrow
-    import pyarrow.parquet
-
+def write(file: IO[bytes], sheet: Sheet, rows: Sequence[int], original: Any) -> None:
+    pyarrow = load_arrow()
     if original is not None:
         try:
             kept = original.take(pyarrow.array(rows, pyarrow.int64()))

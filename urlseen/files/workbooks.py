@@ -1,5 +1,6 @@
 """xlsx, through openpyxl, which is slow to import and so loads on use."""
 
+import contextlib
 import datetime
 import decimal
 import functools
@@ -7,10 +8,11 @@ import io
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, BinaryIO
+from typing import IO, Any, NamedTuple
 
-from urlseen.records.delimited import Numbered, is_filled
-from urlseen.records.sheet import cell_text
+from urlseen.files.compression import ZIP_START
+from urlseen.files.delimited import Numbered, is_filled
+from urlseen.files.sheet import cell_text
 from urlseen_bloom.errors import InvalidInput, TooLarge
 
 _MAX_ROWS = 1_048_576
@@ -24,45 +26,75 @@ _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f]|_(?=x[0-9A-Fa-f]{4}_)")
 Formats = dict[int, str]
 
 
-def read(content: bytes, sheet: str | None) -> tuple[Iterator[Numbered], dict[int, Formats], list[str]]:
-    """Return a sheet's rows that are not empty, their formats by line, and notes."""
+class Page(NamedTuple):
+    title: str
+    is_visible: bool
+    # Without their trailing empty cells. Reading them fills `formats`, by line.
+    rows: Iterator[Numbered]
+    formats: dict[int, Formats]
+
+
+def pages(content: bytes, wanted: str | None) -> list[Page]:
+    """Return the sheets of a workbook, or only the one that is wanted."""
     import openpyxl
+
+    with _reading(content):
+        sheets = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets
+    found = []
+    for sheet in sheets:
+        if wanted is None or sheet.title.casefold() == wanted.casefold():
+            formats: dict[int, Formats] = {}
+            found.append(
+                Page(sheet.title, sheet.sheet_state == "visible", _rows(content, sheet, formats), formats)
+            )
+    if not found:
+        titles = ", ".join(repr(sheet.title) for sheet in sheets)
+        raise InvalidInput(f"There is no sheet {wanted!r}. The sheets are {titles}.")
+    return found
+
+
+def read(content: bytes, sheet: str | None) -> tuple[Iterator[Numbered], dict[int, Formats], list[str]]:
+    """Return the rows of the first visible sheet that has any, their formats by line, and notes."""
+    found = pages(content, sheet)
+    for page in [page for page in found if page.is_visible] or found:
+        rows = list(page.rows)
+        if width := max((len(values) for _, values in rows), default=0):
+            break
+    squared = ((line, (*values, *[None] * (width - len(values)))) for line, values in rows)
+    notes = [f"Read the sheet {page.title!r}. --sheet names another."] if len(found) > 1 else []
+    return squared, page.formats, notes
+
+
+def _rows(content: bytes, sheet: Any, formats: dict[int, Formats]) -> Iterator[Numbered]:
     from openpyxl.cell.read_only import EMPTY_CELL
 
-    rows: list[Numbered] = []
-    formats: dict[int, Formats] = {}
+    sheet.reset_dimensions()  # some programs store a wrong size
+    formulas = functools.cache(lambda: _formulas(content, sheet.title))
+    with _reading(content):
+        for line, cells in enumerate(sheet.iter_rows(), 1):
+            # A formula that a program wrote has no result yet. Its text is then all that the cell holds.
+            values = [
+                formulas().get(cell.coordinate)
+                if cell.value is None and cell is not EMPTY_CELL
+                else _unescaped(cell.value)
+                for cell in cells
+            ]
+            while values and not is_filled(values[-1]):
+                values.pop()
+            shown = (cell.number_format for cell in cells)
+            formats[line] = {place: x for place, x in enumerate(shown) if x not in (None, "General")}
+            yield line, values
+
+
+@contextlib.contextmanager
+def _reading(content: bytes) -> Iterator[None]:
+    # They are about styles and extensions, which are not read.
+    warnings.filterwarnings("ignore", module="openpyxl")
     try:
-        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            pages = {page.title: page for page in book.worksheets}
-            title = _choose(pages, sheet)
-            pages[title].reset_dimensions()  # some programs store a wrong size
-            formulas = functools.cache(lambda: _formulas(content, title))
-            for line, cells in enumerate(pages[title].iter_rows(), 1):
-                # A formula that a program wrote has no result yet. Its text is then all that the cell holds.
-                values = [
-                    formulas().get(cell.coordinate)
-                    if cell.value is None and cell is not EMPTY_CELL
-                    else _unescaped(cell.value)
-                    for cell in cells
-                ]
-                while values and not is_filled(values[-1]):
-                    values.pop()
-                rows.append((line, values))
-                if values:
-                    formats[line] = {
-                        place: cell.number_format
-                        for place, cell in enumerate(cells)
-                        if cell.number_format not in (None, "General")
-                    }
-    except InvalidInput:
-        raise
+        yield
     except Exception as error:  # a damaged file fails in zipfile, zlib, the XML parser or openpyxl itself
-        raise InvalidInput(f"It is not a readable xlsx workbook ({error}).") from None
-    width = max((len(values) for _, values in rows), default=0)
-    squared = ((line, (*values, *[None] * (width - len(values)))) for line, values in rows)
-    others = sheet is None and len(pages) > 1
-    return squared, formats, [f"Read the sheet {title!r}. --sheet names another."] if others else []
+        other = ", nor a zip of just one file" if content.startswith(ZIP_START) else ""
+        raise InvalidInput(f"It is not a readable xlsx workbook{other} ({error}).") from None
 
 
 def _unescaped(value: Any) -> Any:
@@ -80,18 +112,6 @@ def _formulas(content: bytes, title: str) -> dict[str, str]:
     }
 
 
-def _choose(pages: dict[str, Any], wanted: str | None) -> str:
-    for title, page in pages.items():
-        if wanted is None:
-            if page.sheet_state == "visible" and any(map(any, page.iter_rows(values_only=True))):
-                return title
-        elif title.casefold() == wanted.casefold():
-            return title
-    if wanted is None:
-        return next(iter(pages))
-    raise InvalidInput(f"There is no sheet {wanted!r}. The sheets are {', '.join(map(repr, pages))}.")
-
-
 def with_shown_zeros(row: Sequence[Any], formats: Formats) -> list[Any]:
     """Turn 1234 in the format 00000, as postcodes are kept, into the text that the user sees."""
     return [
@@ -102,7 +122,7 @@ def with_shown_zeros(row: Sequence[Any], formats: Formats) -> list[Any]:
 
 
 def write(
-    file: BinaryIO, header: Sequence[str], rows: Iterable[Sequence[Any]], formats: Sequence[Formats]
+    file: IO[bytes], header: Sequence[str], rows: Iterable[Sequence[Any]], formats: Sequence[Formats]
 ) -> None:
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
@@ -127,7 +147,9 @@ def write(
             if place in row_formats:
                 cell.number_format = row_formats[place]
         page.append(cells)
-    book.save(file)
+    saved = io.BytesIO()  # A zip is written with seeks, which a compressed stream cannot make.
+    book.save(saved)
+    file.write(saved.getbuffer())
 
 
 def _storable(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Reads CSV and TSV as people save them, and finds the header under a title, in a workbook too."""
+"""CSV and TSV as people save them, and the header under a title, in a workbook too."""
 
 import codecs
 import collections
@@ -7,15 +7,17 @@ import io
 import itertools
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, Any, NamedTuple
 
+from urlseen.files.opening import Text, read_whole
+from urlseen.files.sheet import cell_text
 from urlseen_bloom.errors import InvalidInput
 
-MAX_CELL_CHARACTERS = 1_000_000
-_DELIMITERS = ",\t;|"
-_SAMPLE_ROWS = 50
-_EXCEL_HINT = re.compile(r"sep=(.)\s*")
+MAX_CELL_CHARACTERS = 32 * 1024 * 1024
+DELIMITERS = ",\t;|"
+SAMPLE_ROWS = 50
+EXCEL_HINT = re.compile(r"sep=(.)\s*")
 
 # A row with the line that it starts on, counted from 1.
 Numbered = tuple[int, Sequence[Any]]
@@ -25,71 +27,71 @@ class Dialect(NamedTuple):
     delimiter: str = ","
     encoding: str = "utf-8"
     line_end: str = "\r\n"
+    has_mark: bool = False
 
 
-def read_delimited(
-    content: bytes, encoding: str, delimiter: str | None
-) -> tuple[Dialect, Iterator[Numbered]]:
-    """Return how the file is written, and its rows that are not empty."""
-    decode(content, encoding)  # so that a bad byte is reported with its line
-    if codecs.lookup(encoding).name == "utf-8" and content.startswith(codecs.BOM_UTF8):
-        encoding = "utf-8-sig"
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-    first_line = _lines(content, encoding).readline()
-    hint = _EXCEL_HINT.fullmatch(first_line)
-    if delimiter is None:
-        delimiter = hint[1] if hint else max(_DELIMITERS, key=lambda mark: _fit(content, encoding, mark))
-    dialect = Dialect(delimiter, encoding, "\r\n" if first_line.endswith(("\r", "\r\n")) else "\n")
-    return dialect, (row for row in _rows(content, dialect) if not hint or row[0] > 1)
+def read_delimited(text: Text, format: str, delimiter: str | None) -> tuple[Dialect, Iterator[Numbered]]:
+    """Return how a whole file is written, and its rows."""
+    content = read_whole(text)
+
+    def lines() -> io.TextIOWrapper:
+        return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+
+    first_line = lines().readline()
+    hint = EXCEL_HINT.fullmatch(first_line)
+    delimiter = delimiter or ("\t" if format == "tsv" and b"\t" in content else hint and hint[1])
+    delimiter = delimiter or max(DELIMITERS, key=lambda mark: fit(first_rows(lines(), mark)))
+    line_end = "\r\n" if first_line.endswith(("\r", "\r\n")) else "\n"
+    # Most cells repeat, and one copy of each saves much of the memory.
+    rows = ((line, tuple(map(sys.intern, row))) for line, row in numbered_rows(lines(), delimiter))
+    dialect = Dialect(delimiter, text.encoding, line_end, text.has_mark)
+    return dialect, itertools.islice(rows, 1 if hint else 0, None)
 
 
-def decode(content: bytes, encoding: str) -> str:
+def first_rows(lines: Iterable[str], delimiter: str, **dialect: Any) -> list[list[str]]:
+    """Return the first rows as this delimiter would cut them, whatever is wrong with their quotes."""
     try:
-        text = content.decode(encoding).removeprefix("\ufeff")
-    except LookupError:
-        raise InvalidInput(f"There is no encoding {encoding!r}: try cp1252, gb18030 or utf-16.") from None
-    except UnicodeError as error:
-        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InvalidInput(
-            f"Line {line} is not {encoding} text. Name the encoding with --encoding, such as cp1252, "
-            "gb18030 or utf-16."
-        ) from None
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InvalidInput(f"Line {line} holds a zero byte. If the file is text, try --encoding utf-16-le.")
-    return text
-
-
-def _lines(content: bytes, encoding: str) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
-
-
-def _fit(content: bytes, encoding: str, delimiter: str) -> tuple[int, int]:
-    """Return how many of the first rows a delimiter cuts into one number of cells, and that number."""
-    rows = itertools.islice(csv.reader(_lines(content, encoding), delimiter=delimiter), _SAMPLE_ROWS)
-    try:
-        widths = collections.Counter(len(row) for row in rows if row)
+        return list(itertools.islice(_reader(lines, delimiter, **dialect), SAMPLE_ROWS))
     except csv.Error:
-        return 0, 0
-    # Most rows must be cut, or it is a list of single values of which some hold this character.
+        return []
+
+
+def fit(rows: Iterable[Sequence[str]]) -> tuple[int, int]:
+    """Return how many of these rows are cut into one number of cells, and that number."""
+    widths = collections.Counter(len(row) for row in rows if row)
+    # Most rows must be cut, or it is a list of single values of which some hold the delimiter.
     if widths.pop(1, 0) > widths.total():
         return 0, 0
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
 
-def _rows(content: bytes, dialect: Dialect) -> Iterator[Numbered]:
-    reader = csv.reader(_lines(content, dialect.encoding), delimiter=dialect.delimiter, strict=True)
-    line = 1
+def numbered_rows(lines: Iterable[str], delimiter: str, **dialect: Any) -> Iterator[Numbered]:
+    reader, line = _reader(lines, delimiter, strict=True, **dialect), 1
     try:
         for row in reader:
-            # Most cells repeat, and one copy of each saves much of the memory.
-            yield line, tuple(map(sys.intern, row))
+            yield line, row
             line = reader.line_num + 1
     except csv.Error as error:
         raise InvalidInput(
             f"The row on line {line} cannot be read ({error}). Mend its quotes, or name the separator "
             "with --delimiter."
         ) from None
+
+
+def _reader(lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    return csv.reader(lines, delimiter=delimiter, **dialect)
+
+
+def write_csv(
+    file: IO[bytes], header: Sequence[str], rows: Iterable[Sequence[Any]], dialect: Dialect
+) -> None:
+    text = codecs.getwriter(dialect.encoding)(file)
+    text.write("\ufeff" * dialect.has_mark)
+    writer = csv.writer(text, delimiter=dialect.delimiter, lineterminator=dialect.line_end)
+    if header:
+        writer.writerow(header)
+    writer.writerows(map(cell_text, row) for row in rows)
 
 
 def is_filled(cell: object) -> bool:
@@ -102,7 +104,7 @@ def find_header(
     """Return the title's rows, and the rest, which begin with the header."""
     if header_line is not None:
         return [], itertools.dropwhile(lambda row: row[0] < header_line, rows)
-    sample = list(itertools.islice(rows, _SAMPLE_ROWS))
+    sample = list(itertools.islice(rows, SAMPLE_ROWS))
     filled = [sum(map(is_filled, cells)) for _, cells in sample]
     usual_width = collections.Counter(len(cells) for _, cells in reversed(sample)).most_common(1)
 

@@ -7,8 +7,10 @@ from typing import Any
 
 import msgspec
 
-from urlseen.records.settings import MAX_COLUMNS
 from urlseen_bloom.errors import InvalidInput, TooLarge
+
+MAX_COLUMNS = 2000
+MAX_DEPTH = 100
 
 to_json = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
@@ -22,6 +24,23 @@ def cell_text(value: object) -> str:
     if isinstance(value, dict | list | bool):
         return to_json(value).decode()
     return "" if value is None else str(value)
+
+
+def as_string(value: object, depth: int = 0) -> str:
+    """Return a cell of any type as text; a list or an object is the text of its values."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, Mapping):
+        value = [value[key] for key in sorted(value, key=str)]
+    if isinstance(value, list | tuple):
+        # How deep a JSON parser goes depends on the version of Python, and may be deeper than this can.
+        if depth == MAX_DEPTH:
+            raise InvalidInput(f"A value is nested too deeply: over {MAX_DEPTH} levels.")
+        return " ".join([as_string(part, depth + 1) for part in value])
+    text = str(value)
+    return "" if text == "NaT" else text  # a data frame's missing time; Nat is a name
 
 
 class Sheet:
