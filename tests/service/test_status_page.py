@@ -1,51 +1,11 @@
 import signal
 
-import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import chromium
+from tests.support.status_page import MARKUP, assert_readable, submit
 from tests.support.urls import urls
 
-MARKUP = "<img src=x onerror=alert(1)>"
 LONGEST_NAME = "w" * 64
-LEAST_CONTRAST = """() => {
-  const light = (colour) => colour.match(/[\\d.]+/g).slice(0, 3).map((x) => x / 255)
-    .map((x) => (x <= 0.04045 ? x / 12.92 : ((x + 0.055) / 1.055) ** 2.4))
-    .reduce((sum, x, n) => sum + x * [0.2126, 0.7152, 0.0722][n], 0.05);
-  const ground = (element) => {
-    const colour = getComputedStyle(element).backgroundColor;
-    return colour === "rgba(0, 0, 0, 0)" ? ground(element.parentElement) : colour;
-  };
-  const hasText = (element) => [...element.childNodes].some((x) => x.nodeType === 3 && x.data.trim());
-  return Math.min(...[...document.querySelectorAll("body *")]
-    .filter((element) => element.checkVisibility() && hasText(element))
-    .map((element) => light(getComputedStyle(element).color) / light(ground(element)))
-    .map((ratio) => Math.max(ratio, 1 / ratio)));
-}"""
-
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture
-def page():
-    with chromium() as browser:
-        page, errors = browser.new_page(), []
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-        assert not errors
-
-
-def submit(page, field, text):
-    page.fill(field, text)
-    page.press(field, "Enter")
-
-
-def assert_readable(page):
-    for scheme in ("light", "dark"):
-        page.emulate_media(color_scheme=scheme)
-        assert page.evaluate(LEAST_CONTRAST) >= 4.5
-    page.set_viewport_size({"width": 320, "height": 700})
-    assert page.locator("html").evaluate("root => root.scrollWidth") == 320
 
 
 def test_the_page_shows_filters_traffic_and_keys_as_text(serve, page):
@@ -89,8 +49,8 @@ def test_hosts_are_sorted_and_searched_and_a_trap_and_a_refusal_stand_out(serve,
     server.post("/seen", {"urls": usual + urls(2000, host="trap.example"), "enqueue": True})
     server.call("PUT", "/hosts/site00.example", {"budget": 0})
     page.goto(server.url)
-    rows, suspects = page.locator("#hosts tr"), page.locator("#suspects li")
-    expect(suspects).to_contain_text(["May be a trap trap.example", "May be blocking us walled.example"])
+    rows, suspects = page.locator("#hosts tr"), page.locator("#findings > div")
+    expect(suspects).to_contain_text(["May be blocking uswalled.example", "May be a traptrap.example"])
     expect(suspects).to_have_count(2)
     expect(rows).to_have_count(25)
     expect(rows.first.locator("[data-show=pending]")).to_have_text("2,000")
@@ -99,11 +59,12 @@ def test_hosts_are_sorted_and_searched_and_a_trap_and_a_refusal_stand_out(serve,
 
     page.click("[data-sort=failed]")
     expect(rows.first).to_contain_text("walled.example May be blocking us")
-    expect(rows.first.locator("td")).to_have_text([*"00000", "6", f"429 {MARKUP}", "paused, resumes in 2 h"])
+    expect(rows.first.locator("td")).to_have_text([*"00000", "6", "paused, resumes in 2 h"])
+    expect(rows.first.locator("th")).to_contain_text(f"429 {MARKUP}")
     assert page.locator("img").count() == 0
     assert_readable(page)
     page.fill("#host-search", "SITE00")
-    expect(rows.locator("td")).to_have_text([*"000", "10", *"00", "", "over budget"])
+    expect(rows.locator("td")).to_have_text([*"000", "10", *"00", "over budget"])
     expect(suspects).to_have_count(2)
     page.fill("#host-search", "nowhere")
     expect(page.locator("#hosts-note")).to_have_text("No host has that in its name.")
@@ -147,7 +108,7 @@ def test_a_url_is_followed_through_the_queue_and_finished_pages_are_charted(serv
     expect_standing("claimed · its lease ends in 2 h · 1 attempt")
     server.post("/done", {"ids": ids, "again_seconds": 2 * 86400})
     expect_standing("scheduled · due in 2 d · visit 2")
-    expect(card.locator("dd")).to_have_text([*"005050", "–"])
+    expect(card.locator("dd")).to_have_text([*"005050", "–", "–"])
     expect(page.locator("#done-chart-top")).not_to_have_text("1")
 
 

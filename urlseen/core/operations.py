@@ -28,6 +28,7 @@ from urlseen.api.messages import (
     QueuePage,
     Retried,
     Seen,
+    Selection,
     Stats,
     ToCheck,
     ToDrop,
@@ -45,7 +46,7 @@ from urlseen.api.messages import (
 )
 from urlseen.core.catalog import Catalog
 from urlseen.core.engine import Engine
-from urlseen.core.queue import exchanging, host_settings, listing, visit_log
+from urlseen.core.queue import exchanging, host_settings, listing, overview, visit_log
 from urlseen.core.queue.listing import Listing
 from urlseen.core.recording import item_errors, size_of
 from urlseen.frontier import claims
@@ -109,6 +110,18 @@ def extend(engine: Engine, body: ToExtend) -> Extended:
 def entries(engine: Engine, query: ToList) -> QueuePage:
     """List the queue. Pass `next` as `after` until it is null; a page before that may be empty."""
     return Listing(engine.queue).page(query)
+
+
+@_route("GET", "/queue/summary")
+def summary(engine: Engine, query: Selection) -> overview.Summary:
+    """Count the selected URLs, in all and by their commonest prefixes. This reads each of them."""
+    return overview.summary(engine.queue, query)
+
+
+@_route("GET", "/queue/attention")
+def attention(engine: Engine) -> overview.Attention:
+    """List the hosts that need a look, by cause. This reads every host."""
+    return overview.attention(engine.queue)
 
 
 @_route("POST", "/queue/retry")

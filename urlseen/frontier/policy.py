@@ -52,7 +52,7 @@ class Groups:
         name = name.removeprefix(GROUP)
         if not self.any or is_address(name):
             return name
-        registered = _registered_domain(name) if self._by_domain else None
+        registered = registered_domain(name) if self._by_domain else None
         for domain in domains_of(name):
             if domain in self._domains or domain == registered:
                 return GROUP + domain
@@ -73,7 +73,7 @@ def is_within(name: str, selected: str) -> bool:
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def _registered_domain(name: str) -> str | None:
+def registered_domain(name: str) -> str | None:
     domain: str | None = _suffix_list().privatesuffix(name)
     return domain
 

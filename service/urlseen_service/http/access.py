@@ -28,9 +28,13 @@ def is_loopback(host: str) -> bool:
     return host.lower() == "localhost"
 
 
+def is_operator(request: web.Request) -> bool:
+    return not request.get(_BY_WORKER)
+
+
 def require_operator(request: web.Request, action: str) -> None:
     """Refuse a request that came with the worker token."""
-    if request.get(_BY_WORKER):
+    if not is_operator(request):
         raise Refusal(403, "forbidden", f"the worker token may not {action}; that takes the server's --token")
 
 

@@ -9,7 +9,18 @@ from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
 # Joined into one script, in this order.
-_SCRIPTS = ("text.js", "server.js", "charts.js", "filters.js", "hosts.js", "lookup.js", "page.js")
+_SCRIPTS = (
+    "text.js",
+    "server.js",
+    "charts.js",
+    "filters.js",
+    "hosts.js",
+    "actions.js",
+    "host.js",
+    "crawl.js",
+    "lookup.js",
+    "page.js",
+)
 
 
 def response() -> web.Response:

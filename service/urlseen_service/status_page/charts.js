@@ -1,5 +1,7 @@
 // Rates over the last minute, from counters that are read with each refresh.
 const CHART_SECONDS = 60;
+// Nothing is known of the rates within a longer silence.
+const GAP_SECONDS = 3;
 
 class Chart {
   constructor(id, lines) {
@@ -9,8 +11,8 @@ class Chart {
   // `counters` has, for each line, a Map from a filter's name to its count.
   add(counters) {
     const time = performance.now() / 1000;
-    if (this.last) {
-      const point = { time };
+    if (this.last && time - this.last.time <= GAP_SECONDS) {
+      const point = { time, since: this.last.time };
       for (const line of this.lines) {
         point[line] = growth(this.last.counters[line], counters[line]) / (time - this.last.time);
         write(byId(`rate-${line}`), point[line] < 10 ? String(Number(point[line].toFixed(1))) : number(point[line]));
@@ -28,7 +30,8 @@ class Chart {
     write(byId(`${this.id}-top`), number(top));
     for (const line of this.lines) {
       const place = (point) => `${600 * (1 - (now - point.time) / CHART_SECONDS)},${99 - (98 * point[line]) / top}`;
-      byId(`line-${line}`).setAttribute("points", this.points.map(place).join(" "));
+      const step = (point, n) => `${point.since === this.points[n - 1]?.time ? "L" : "M"}${place(point)}`;
+      byId(`line-${line}`).setAttribute("d", this.points.map(step).join(""));
     }
   }
 }

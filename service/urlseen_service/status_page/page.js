@@ -5,6 +5,7 @@ let refreshedAt = null;
 let refreshes = 0;
 
 function showTrouble(cause) {
+  if (cause) outages++;
   const age = refreshedAt ? `The figures below are old: they are from ${refreshedAt.toLocaleString()}.` : "";
   write(byId("banner"), cause ? `${cause.replace(/\.?$/, ".")} ${age}`.trim() : "");
   document.body.classList.toggle("stale", Boolean(cause));
@@ -17,6 +18,7 @@ function askForToken() {
   refreshedAt = null;
   showTrouble("");
   write(byId("store"), "");
+  byId("host").close();
   byId("figures").hidden = true;
   byId("sign-in").hidden = false;
   byId("token").focus();
@@ -30,6 +32,8 @@ async function refresh(turn) {
   try {
     const found = await ask("filters");
     const metrics = await askText("metrics");
+    if (byId("figures").hidden) isOperator = (await ask("access")).operator;
+    showRights();
     byId("figures").hidden = false;
     byId("sign-in").hidden = true;
     showFilters(found);

@@ -2,6 +2,8 @@
 const GIVE_UP_MS = 20000;
 const TOKEN_KEY = `urlseen token ${location.pathname}`;
 let token = "";
+// How often the server has been late or away.
+let outages = 0;
 try {
   token = sessionStorage.getItem(TOKEN_KEY) ?? "";
 } catch {} // A browser may forbid storage; the token then lasts until a reload.
@@ -15,13 +17,13 @@ function keepToken(value) {
 
 class WrongToken extends Error {}
 
-async function askText(path, query = {}, body = undefined, giveUpMs = GIVE_UP_MS) {
+async function askText(path, query = {}, body = undefined, giveUpMs = GIVE_UP_MS, method = body ? "POST" : "GET") {
   const headers = { "X-Requested-With": "fetch", "Content-Type": "application/json" };
   // A header is sent as bytes, one for each character.
   if (token) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
   // Not relative: fetch refuses an address with the page's own user name and password in it.
   const address = `${location.origin}${location.pathname}${path}?${new URLSearchParams(query)}`;
-  const options = { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), cache: "no-store" };
+  const options = { method, headers, body: JSON.stringify(body), cache: "no-store" };
   let reply, text;
   try {
     reply = await fetch(address, { ...options, signal: AbortSignal.timeout(giveUpMs) });

@@ -9,7 +9,7 @@ from urlseen import Unavailable, UrlseenError
 from urlseen.core.catalog import Catalog
 from urlseen.core.operations import list_filters
 from urlseen_service import status_page
-from urlseen_service.http import metrics
+from urlseen_service.http import access, metrics
 from urlseen_service.http.routing import Call, Routes
 
 routes = Routes()
@@ -17,6 +17,10 @@ routes = Routes()
 
 class Health(msgspec.Struct):
     status: str = "ok"
+
+
+class Rights(msgspec.Struct):
+    operator: bool
 
 
 @routes.add("GET", "/healthz", takes_filter=False, needs_token=False)
@@ -44,6 +48,12 @@ async def prometheus(call: Call) -> web.Response:
     """Give the metrics in Prometheus's text format."""
     body = await asyncio.to_thread(_render_metrics, call.service.catalog)
     return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+
+
+@routes.add("GET", "/access", takes_filter=False)
+async def rights(call: Call) -> Rights:
+    """Say whether the caller may act as an operator. With the worker token it may not."""
+    return Rights(access.is_operator(call.request))
 
 
 @routes.add("GET", "/", takes_filter=False, content_type="text/html")
