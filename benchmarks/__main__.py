@@ -50,6 +50,7 @@ PARTS = {
     "operating.soak": "operating.soak.main",
     "pages.near-duplicates": "pages.main",
     "pages.passages": "passages.main",
+    "pages.code": "code_clones.main",
     "pages.scale": "pages_scale.main",
     "pages.latency": "pages_latency.main",
     "corpus.datatrove": "corpus.dedupe.beside_datatrove",
