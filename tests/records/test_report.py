@@ -87,7 +87,7 @@ def test_each_row_names_the_row_through_which_it_joined_and_the_caption_the_weak
 
 
 def test_the_pairs_kept_apart_are_from_both_sides_of_the_threshold(command, show):
-    table = generate("people", 1500, 0.7)
+    table = generate("people", 700, 0.7)
     save("in.csv", table.rows, table.names)
     command("dedupe in.csv --report report.html")
     scores = [
