@@ -60,7 +60,8 @@ def test_seeds_are_queued_once_and_bad_lines_are_named(urlseen, client, tmp_path
         b"\xef\xbb\xbfurl\r\nhttps://a.example/\r\n\r\njunk\r\nhttps://a.example/\xff\r\n https://A.example/#x\r\n"
     )
     junk, bytes, summary = urlseen("queue", "add", seeds, "--priority", 7).splitlines()
-    assert junk.startswith(f"{seeds}:4: skipped: ") and bytes == f"{seeds}:5: skipped: it is not UTF-8 text"
+    assert junk.startswith(f"{seeds}:4: skipped: ")
+    assert bytes == f"{seeds}:5: skipped: it is not text in this encoding; name another with --encoding"
     assert summary == "queued 1 URLs; 1 seen before; 2 invalid"
     table = "status;URL\n200;https://a.example/\n"
     assert (

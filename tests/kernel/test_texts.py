@@ -7,13 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from urlseen.api.messages import ToExchange, ToRecord
+from urlseen.files import opening
+from urlseen.files.seeds import lists
+from urlseen.files.seeds.lines import Lines
 from urlseen.urls import texts
 from urlseen.urls.batch import Batch
 from urlseen.urls.rules import PROFILES, UrlRules, plain
 from urlseen.urls.texts import Texts, decode_lazily, split_lines
 from urlseen_bloom import kernel
 from urlseen_bloom.layout import SPAN
-from urlseen_service.cli import url_lists
 
 IN_C = os.environ.get("URLSEEN_KERNEL") != "python"
 URLS = [
@@ -105,7 +107,10 @@ def test_spans_outside_the_text_are_refused(spans):
 
 @pytest.mark.parametrize("read_bytes", [1, 2, 3, 5, 11])
 def test_lines_do_not_depend_on_where_a_read_ends(tmp_path, monkeypatch, read_bytes):
-    monkeypatch.setattr(url_lists, "_READ_BYTES", read_bytes)
+    monkeypatch.setattr(opening, "READ_BYTES", read_bytes)
     (tmp_path / "list").write_bytes(b'\xef\xbb\xbfurl\r\n"\xc3\xa9"\r\n\r\nb\xff\rc\n\r\nd')
-    lines = [line for run in url_lists.read_batches(str(tmp_path / "list")) for line in run]
+    reading = opening.Reading(whole_lines=True)
+    with (tmp_path / "list").open("rb") as file:
+        runs = Lines(opening.runs(opening.as_text(file).utf8), reading)
+        lines = [line for seeds in lists.from_lines(runs, reading) for line in seeds.urls]
     assert lines == ["", "é", "", "b\udcff", "c", "", "d"]

@@ -155,7 +155,7 @@ def test_deleting_a_bad_line_and_running_again_loses_no_page(command, tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b'[\n{"text": ""}\n]', "JSON array"), (b"{}\r{}\r", "CR alone"), ("{}".encode("utf-16"), "UTF-16")],
+    [(b'[\n{"text": ""}\n]', "JSON array"), (b"{}\r{}\r", "CR alone"), ("{}".encode("utf-16-le"), "UTF-16")],
 )
 def test_a_file_in_another_form_is_refused_with_the_cause(command, tmp_path, content, cause):
     (tmp_path / "in").write_bytes(content)

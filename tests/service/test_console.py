@@ -105,7 +105,9 @@ def test_a_trap_over_subdomains_is_named_by_its_domain(server, crawl, page):
     finding(page, "trap").get_by_role("button", name="*.blogs.example").click()
     expect(page.locator("#host-facts")).to_contain_text("1,500 URLs on its subdomains")
     page.click("#host-pause")
-    expect(finding(page, "trap")).to_contain_text("*.blogs.example paused · 1,500 waiting")
+    expect(finding(page, "trap").locator("li > *")).to_contain_text(
+        ["*.blogs.example", "paused · 1,500 waiting"]
+    )
 
 
 def test_a_long_error_is_whole_beside_its_host_and_what_failed_is_retried(server, crawl, page):

@@ -68,5 +68,7 @@ class JsonLines(FileShard):
             raise InvalidInput(f"{self.label} is a zip that is damaged or holds several files: unpack it.")
         if re.match(rb"\[\s*(\{|$)", line):
             raise InvalidInput(f"{self.label} is a JSON array: `jq -c '.[]'` gives one object a line.")
+        if line.startswith((b"{\0", b"\0{")):
+            raise InvalidInput(f"{self.label} seems to be UTF-16 without its mark: try --encoding utf-16-le.")
         if re.search(rb"\}\r\{", line):
             raise InvalidInput(f"{self.label} ends its lines with CR alone: save it with LF or CRLF.")
