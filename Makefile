@@ -28,11 +28,12 @@ test-peers: .venv/dev redis redis6 seaweedfs .tools/scrapy-oldest .tools/newest
 	PYTHONPATH=$(CURDIR)/.tools/scrapy-oldest $(BIN)/pytest --numprocesses 2 --dist worksteal $(SCRAPY_TESTS)
 	[ ! -e .tools/newest/bin/python ] || .tools/newest/bin/python -m pytest --numprocesses 2 --dist worksteal -m 'not peers' $(NEWEST_TESTS)
 
-# The newest Python that conda-forge has, with the light install.
-.tools/newest: pyproject.toml constraints.txt
+# The newest Python that conda-forge has, with the light install. It takes no pins, since a pinned version may lack a
+# wheel for it, and compiling NumPy takes many minutes.
+.tools/newest: pyproject.toml
 	@if command -v micromamba >/dev/null; then \
 		micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge python=3.15 pip && \
-		$@/bin/python -m pip install --quiet --constraint constraints.txt --editable . pytest pytest-asyncio pytest-xdist hypothesis; \
+		$@/bin/python -m pip install --quiet --prefer-binary --editable . pytest pytest-asyncio pytest-xdist hypothesis; \
 	fi
 
 # The oldest version of Scrapy, which stands in front of the pinned one on the path.

@@ -5,7 +5,7 @@ import importlib.util
 from urlseen_bloom.errors import UrlseenError
 
 _MODULES = {
-    "pages": ("brotlicffi", "isal", "jinja2", "pygments", "selectolax", "warcio"),
+    "pages": ("brotlicffi", "isal", "jinja2", "pygments", "selectolax", "w3lib", "warcio"),
     "records": ("isal", "jinja2", "rapidfuzz", "scipy"),
 }
 

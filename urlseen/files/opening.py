@@ -9,8 +9,6 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
-from w3lib.encoding import read_bom
-
 from urlseen.api import limits
 from urlseen.files import compression
 from urlseen_bloom.errors import InvalidInput, TooLarge
@@ -19,6 +17,7 @@ STDIN = "-"
 READ_BYTES = 256 * 1024
 ENCODING_ADVICE = "Name the encoding with --encoding, such as cp1252, gb18030 or utf-16-le."
 _START_BYTES = 128
+_MARK, _MARKED = "\ufeff", ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 # Bytes that are not of their encoding become one that is not UTF-8, so they spoil only their own line.
 codecs.register_error("urlseen.spoil", lambda error: ("\udcff", getattr(error, "end", 0)))
 
@@ -115,13 +114,12 @@ def as_text(content: Any, encoding: str = "utf-8") -> Text:
         encoding = codecs.lookup(encoding).name
     except (LookupError, ValueError):
         raise InvalidInput(f"There is no encoding {encoding!r}: try cp1252, gb18030 or utf-16.") from None
-    # To a browser, the mark of UTF-32 is that of UTF-16.
-    marked, mark = (None, None) if encoding.startswith("utf-32") else read_bom(content.peek(4)[:4])
-    if mark:
-        content.read(len(mark))
+    marked = next((name for name in _MARKED if content.peek(4).startswith(_MARK.encode(name))), None)
+    if marked:
+        content.read(len(_MARK.encode(marked)))
     encoding = marked or ("utf-16-le" if encoding == "utf-16" else encoding)
     utf8 = content if encoding == "utf-8" else io.BufferedReader(_Recoded(content, encoding), READ_BYTES)
-    return Text(utf8, encoding, bool(mark))
+    return Text(utf8, encoding, bool(marked))
 
 
 class _Recoded(io.RawIOBase):
