@@ -5,6 +5,7 @@ C_SOURCES := $(wildcard bloom/*/*.[ch] urlseen/*/*.[ch] urlseen/*/*/*.[ch])
 EXTRAS := all,scrapy,crawlee,parquet,demo,plot
 SCRAPY_TESTS := $(patsubst %,tests/crawling/test_%.py,dupefilter payloads scheduler scrapy_hosts similar)
 NEWEST_TESTS := tests/filters tests/queues tests/api
+WITHOUT_EXTRAS = not test_pages_and_records and not test_they_have_the_same_methods
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 .PHONY: run demo test test-model test-peers test-lowest lint benchmarks pins redis redis6 seaweedfs
@@ -26,7 +27,7 @@ test-peers: .venv/dev redis redis6 seaweedfs .tools/scrapy-oldest .tools/newest
 	$(INSTALL) --group peers
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m peers $(FLAGS)
 	PYTHONPATH=$(CURDIR)/.tools/scrapy-oldest $(BIN)/pytest --numprocesses 2 --dist worksteal $(SCRAPY_TESTS)
-	[ ! -e .tools/newest/bin/python ] || .tools/newest/bin/python -m pytest --numprocesses 2 --dist worksteal -m 'not peers' $(NEWEST_TESTS)
+	[ ! -e .tools/newest/bin/python ] || .tools/newest/bin/python -m pytest --numprocesses 2 --dist worksteal -m 'not peers' $(NEWEST_TESTS) -k '$(WITHOUT_EXTRAS)'
 
 # The newest Python that conda-forge has, with the light install. It takes no pins, since a pinned version may lack a
 # wheel for it, and compiling NumPy takes many minutes.
