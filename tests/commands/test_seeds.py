@@ -131,6 +131,7 @@ def test_new_check_and_snapshot_act_through_a_server(serve, tmp_path):
     assert (result.stdout, "-:2: skipped" in result.stderr) == (f"{A}\n", True)
     assert run("check", *through, input=LIST.decode()).stdout == f"{B}\n"
     assert run("check", "--seen", *through, input=LIST.decode()).stdout == f"{A}\n"
+    assert server.post("/check", {"urls": [A, B]})["seen"] == [True, False]
     with Client(server.url, "shop") as shop:
         shop.create()
     assert len(run("snapshot", *through).stdout.split()) == 2

@@ -62,7 +62,7 @@ def check(files: Sequence[str], reading: Reading, target: targets.Target, name: 
     if target.server:
         with target.open(name) as client:
             for lines, keys in _through_a_server(client, files, reading):
-                _write(join_lines(lines, bytes(answer is seen for answer in client.check_many(keys=keys))))
+                _write(join_lines(lines, bytes(bool(x) is seen for x in client.check_many(keys=keys))))
         return
     with options.opened(target.store, name) as engine:
         for lines, batch in valid_batches(engine, files, reading):
