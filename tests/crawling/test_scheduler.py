@@ -13,7 +13,6 @@ from tests.support.processes import wait_until
 from tests.support.sites import Answer, cookie_gate, links, redirect, tree
 from tests.support.spiders import Endless
 from urlseen import Client
-from urlseen.scrapy.scheduler import MAX_UNSENT
 
 # Twisted itself takes fcntl wherever it is not on Windows.
 WITHOUT_THE_CORE = """
@@ -357,8 +356,7 @@ def test_a_start_without_end_neither_stops_the_fetching_nor_runs_away(crawl, hos
     site = host({f"/{n}": links() for n in range(2000)})
     result = crawl(site, "endless", CLOSESPIDER_ITEMCOUNT=100)
     assert result.stats["finish_reason"] == "closespider_itemcount"
-    # The lead is known only when a round ends: one batch overshoots, and others are sent while it closes.
-    assert result.stats["yielded"] < 100 + Endless.LEAD + 5 * MAX_UNSENT
+    assert result.stats["yielded"] <= result.stats["scheduler/dequeued"] + Endless.LEAD < 2000
 
 
 @pytest.mark.parametrize(

@@ -58,10 +58,12 @@ class Scheduler(BaseScheduler):
         self._arrivals = itertools.count()
         self._ended: list[Job] = []
         self._opening = Opening()
+        # What the last claim counted on the server, and all that has been queued here since.
         self._unfinished = 0
         # The last claim found nothing unfinished, and nothing has been sent since.
         self._is_over = False
         self._may_have_more = True
+        # The requests of `Spider.start` that are queued, less as many as have been handed to Scrapy.
         self._start_lead = 0
         self._has_work = asyncio.Event()
         self._round_ended = asyncio.Event()
@@ -119,6 +121,8 @@ class Scheduler(BaseScheduler):
             return False
         if outgoing:
             self._outbox.append(outgoing)
+            self._unfinished += 1
+            self._start_lead += not parent
             self._has_work.set()
         return True
 
@@ -196,7 +200,7 @@ class Scheduler(BaseScheduler):
         if None in answers:
             return POLL_SECONDS
         queues = list(filter(None, answers))
-        self._unfinished = sum(queue.unfinished for queue in queues)
+        self._unfinished = len(self._outbox) + sum(queue.unfinished for queue in queues)
         self._is_over = not self._unfinished
         self._may_have_more = any(queue.claims and queue.next_due_seconds in (0, None) for queue in queues)
         self._note_waiting()
@@ -286,7 +290,6 @@ class Scheduler(BaseScheduler):
             request, parent = outgoing.request, outgoing.parent
             if seen is False or (seen and outgoing.force):
                 self._count("scheduler/enqueued", "scheduler/enqueued/urlseen")
-                self._start_lead += not parent
             elif seen and outgoing.may_probe and parent:
                 request.meta[PROBE] = True
                 parent.sequel = request
@@ -298,6 +301,7 @@ class Scheduler(BaseScheduler):
 
     def _drop(self, outgoing: Outgoing, problem: ItemError | None) -> None:
         request = outgoing.request
+        self._start_lead = max(0, self._start_lead - (not outgoing.parent))
         if not problem:
             self._duplicates.log(request, self._spider)
         elif problem.code == "blocked":
