@@ -3,6 +3,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "for_redis.h"
 #include "gil.h"
 #include "md5_sha1.h"
 #include "murmur3.h"
@@ -36,6 +37,11 @@ static bool count_digests(const Py_buffer *digests, size_t *count) {
     *count = digests->len / sizeof(Digest);
     if (digests->len % sizeof(Digest)) return refuse("digests must be 32 bytes each");
     return *count < UINT32_MAX || refuse("too many digests");
+}
+
+static bool count_buckets(const Py_buffer *table, size_t *buckets) {
+    *buckets = table->len / BUCKET_BYTES;
+    return *buckets > 0 || refuse("a cache must have a bucket");
 }
 
 static Layer layer_in(const Py_buffer *buffer, bool counting) {
@@ -208,6 +214,64 @@ static PyObject *py_remove(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return result;
 }
 
+/* The GIL is kept here and in `py_cache`, so that no thread sees half of another's write. */
+static PyObject *py_cached(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer digests, table;
+    if (!PyArg_ParseTuple(arguments, "y*y*", &digests, &table)) return NULL;
+    size_t count, buckets;
+    bool valid = count_digests(&digests, &count) && count_buckets(&table, &buckets);
+    PyObject *result = valid ? PyBytes_FromStringAndSize(NULL, count) : NULL;
+    if (result) {
+        char *cached = PyBytes_AsString(result);
+        const Digest *all = digests.buf;
+        for (size_t i = 0; i < count; i++) cached[i] = is_in_bucket(all + i, bucket_of(all + i, table.buf, buckets));
+    }
+    PyBuffer_Release(&table);
+    PyBuffer_Release(&digests);
+    return result;
+}
+
+static PyObject *py_cache(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer digests, table;
+    if (!PyArg_ParseTuple(arguments, "y*w*", &digests, &table)) return NULL;
+    size_t count, buckets;
+    bool valid = count_digests(&digests, &count) && count_buckets(&table, &buckets);
+    const Digest *all = digests.buf;
+    for (size_t i = 0; valid && i < count; i++) put_in_bucket(all + i, bucket_of(all + i, table.buf, buckets));
+    PyBuffer_Release(&table);
+    PyBuffer_Release(&digests);
+    return valid ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *py_spell_cells(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer digests;
+    unsigned long long blocks, cell_bits, origin;
+    int first, stop;
+    const char *before, *after;
+    Py_ssize_t before_size, after_size;
+    if (!PyArg_ParseTuple(arguments, "y*KKK(ii)y#y#", &digests, &blocks, &cell_bits, &origin, &first, &stop,
+                          &before, &before_size, &after, &after_size)) {
+        return NULL;
+    }
+    size_t count;
+    bool valid = count_digests(&digests, &count) &&
+                 ((0 <= first && first <= stop && stop <= KEY_CELLS) || refuse("a key has ten cells"));
+    char *text = valid ? PyMem_Calloc(count * (stop - first), before_size + LONGEST_OFFSET_BYTES + after_size) : NULL;
+    char *out = text;
+    for (size_t i = 0; text && i < count; i++) {
+        const Digest *digest = (const Digest *)digests.buf + i;
+        uint64_t block = (__uint128_t)digest->selector * blocks >> 64;
+        for (int n = first; n < stop; n++) {
+            uint64_t offset = origin + (block * BLOCK_CELLS + (digest->cells[n] & CELL_MASK)) * cell_bits;
+            out = append(append_offset(append(out, before, before_size), offset), after, after_size);
+        }
+    }
+    PyObject *result = text ? PyBytes_FromStringAndSize(text, out - text) : valid ? PyErr_NoMemory() : NULL;
+    PyMem_Free(text);
+    PyBuffer_Release(&digests);
+    return result;
+}
+
 static int set_up(PyObject *module) {
     State *state = PyModule_GetState(module);
     state->path = choose_path(getenv("URLSEEN_VECTORS"));
@@ -226,6 +290,9 @@ static PyMethodDef functions[] = {
     {"find_new", py_find_new, METH_VARARGS, NULL},
     {"insert", py_insert, METH_VARARGS, NULL},
     {"remove", py_remove, METH_VARARGS, NULL},
+    {"cached", py_cached, METH_VARARGS, NULL},
+    {"cache", py_cache, METH_VARARGS, NULL},
+    {"spell_cells", py_spell_cells, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

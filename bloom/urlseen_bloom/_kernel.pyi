@@ -1,3 +1,1 @@
-from urlseen_bloom.twin import NAME, VECTORS, digest, digest_within, find_new, insert, remove
-
-__all__ = ["NAME", "VECTORS", "digest", "digest_within", "find_new", "insert", "remove"]
+from urlseen_bloom.twin import *  # noqa: F403  # the same functions

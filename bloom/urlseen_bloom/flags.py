@@ -1,6 +1,7 @@
 """Helpers for flags: one byte a key, 0 or 1."""
 
 import itertools
+from collections.abc import Iterable
 
 from urlseen_bloom.kernel import DIGEST_BYTES
 
@@ -30,7 +31,18 @@ def flagged(flags: bytes) -> list[int]:
 
 def only(digests: bytes, flags: bytes) -> bytes:
     """Return the digests of the flagged keys."""
-    return b"".join([digests[i * DIGEST_BYTES : (i + 1) * DIGEST_BYTES] for i in flagged(flags)])
+    return at(digests, flagged(flags)) if 0 in flags else digests
+
+
+def at(digests: bytes, indexes: Iterable[int]) -> bytes:
+    return b"".join([digests[i * DIGEST_BYTES : (i + 1) * DIGEST_BYTES] for i in indexes])
+
+
+def without(flags: bytes, indexes: Iterable[int]) -> bytes:
+    left = bytearray(flags)
+    for index in indexes:
+        left[index] = 0
+    return bytes(left)
 
 
 def scatter(flags: bytes, answers: bytes) -> bytes:

@@ -16,12 +16,15 @@ __all__ = [
     "NAME",
     "SCHEMES",
     "VECTORS",
+    "cache",
+    "cached",
     "digest",
     "digest_within",
     "find_new",
     "insert",
     "load",
     "remove",
+    "spell_cells",
 ]
 
 
@@ -47,3 +50,6 @@ digest_within = _chosen.digest_within
 find_new = _chosen.find_new
 insert = _chosen.insert
 remove = _chosen.remove
+cached = _chosen.cached
+cache = _chosen.cache
+spell_cells = _chosen.spell_cells

@@ -1,13 +1,13 @@
 """The union and the intersection of two filters of one shape, planned layer by layer and streamed."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
+from bitarray import bitarray
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from urlseen_bloom import sizing
 from urlseen_bloom.bits import Bits, chunks
@@ -16,7 +16,8 @@ from urlseen_bloom.errors import Conflict
 from urlseen_bloom.kernel import BLOCK_CELLS
 from urlseen_bloom.manifest import MAX_LAYERS, Counts, Layer, Manifest
 
-Blocks = NDArray[np.uint8]
+# Turns a byte of two counters into one with a bit for each that is in use.
+_USED_COUNTERS = bytes(2 * bool(byte & 0xF0) + bool(byte & 0x0F) for byte in range(256))
 
 
 class _Input(NamedTuple):
@@ -25,12 +26,13 @@ class _Input(NamedTuple):
     keys: int
     error_rate: float
 
-    def read(self, first: int, count: int, blocks: int) -> Blocks:
+    def read(self, first: int, count: int, blocks: int) -> bitarray:
         """Return blocks as if the layer had `blocks` of them, by repeating each for those nested in it."""
-        own = np.arange(first, first + count) // (blocks // self.layer.blocks)
-        start, span = int(own[0]), int(own[-1] - own[0]) + 1
-        data = np.frombuffer(self.bits.read_blocks(self.layer, start, span), np.uint8)
-        return data.reshape(span, -1)[own - start]
+        own = [block // (blocks // self.layer.blocks) for block in range(first, first + count)]
+        start, span = own[0], own[-1] - own[0] + 1
+        data = memoryview(self.bits.read_blocks(self.layer, start, span))
+        size = len(data) // span
+        return bitarray(buffer=b"".join([data[(x - start) * size : (x - start + 1) * size] for x in own]))
 
 
 @dataclass
@@ -59,7 +61,7 @@ def union(first: Bloom, second: Bloom) -> Plan:
         if _has_bits(theirs) and not any(_overlay(manifest, output, theirs) for output in outputs):
             outputs.append(_Output([theirs], theirs.layer, theirs.keys, theirs.error_rate))
     outputs = [x for x in outputs if any(map(_has_bits, x.inputs))] or outputs[-1:]
-    return _plan("union", manifest, outputs, np.bitwise_or)
+    return _plan("union", manifest, outputs, operator.or_)
 
 
 def intersection(first: Bloom, second: Bloom) -> Plan:
@@ -74,7 +76,7 @@ def intersection(first: Bloom, second: Bloom) -> Plan:
     for a, b in pairs:
         layer = Layer(0, max(a.layer.blocks, b.layer.blocks), 0, 0.0, min(a.layer.opened, b.layer.opened))
         outputs.append(_Output([a, b], layer, _shared_keys(manifest, a, b), error_rate / len(pairs)))
-    return _plan("intersection", manifest, outputs, _least if manifest.shape.removable else np.bitwise_and)
+    return _plan("intersection", manifest, outputs, _least if manifest.shape.removable else operator.and_)
 
 
 def _inputs(bloom: Bloom) -> tuple[Manifest, list[_Input]]:
@@ -108,24 +110,31 @@ def _shared_keys(manifest: Manifest, a: _Input, b: _Input) -> int:
     """Estimate how many keys both hold, from how much more often than by chance a cell is empty in both."""
     layer = max(a.layer, b.layer, key=lambda each: each.blocks)
     cells = layer.blocks * BLOCK_CELLS
-    empty = np.full(3, cells)
+    empty = [cells] * 3
     for first, count in chunks(manifest, layer):
         x, y = a.read(first, count, layer.blocks), b.read(first, count, layer.blocks)
-        empty -= [_used_cells(blocks, manifest.shape.removable) for blocks in (x, y, x | y)]
-    in_a, in_b, in_both = np.maximum(empty, 1) / cells
+        for n, blocks in enumerate((x, y, x | y)):
+            empty[n] -= _used_cells(blocks, manifest.shape.removable)
+    in_a, in_b, in_both = (max(count, 1) / cells for count in empty)
     shared = math.log(in_both / (in_a * in_b)) * cells / sizing.HASHES
     return min(max(round(shared), 0), a.keys, b.keys)
 
 
-def _used_cells(blocks: Blocks, counting: bool) -> int:
-    if counting:
-        return int(np.count_nonzero(blocks & 0xF0) + np.count_nonzero(blocks & 0x0F))
-    return int(np.bitwise_count(blocks.view(np.uint64)).sum())
+def _used_cells(blocks: bitarray, counting: bool) -> int:
+    return (bitarray(buffer=blocks.tobytes().translate(_USED_COUNTERS)) if counting else blocks).count()
 
 
-def _least(x: Blocks, y: Blocks) -> Blocks:
-    least: Blocks = np.minimum(x & 0xF0, y & 0xF0) | np.minimum(x & 0x0F, y & 0x0F)
-    return least
+def _least(x: bitarray, y: bitarray) -> bitarray:
+    """Return the lesser of each two counters.
+
+    A byte has two, which are worked on apart, each with room above it.
+    """
+    ones, least = int.from_bytes(b"\1" * x.nbytes), 0
+    for shift in (0, 4):
+        a, b = (int.from_bytes(blocks.tobytes()) >> shift & ones * 15 for blocks in (x, y))
+        where_b_is_less = ((a + ones * 16 - b) >> 4 & ones) * 15
+        least |= (a ^ ((a ^ b) & where_b_is_less)) << shift
+    return bitarray(buffer=least.to_bytes(x.nbytes))
 
 
 def _require_few_layers(operation: str, layers: int) -> None:
@@ -137,7 +146,7 @@ def _require_few_layers(operation: str, layers: int) -> None:
 
 
 def _plan(
-    operation: str, like: Manifest, outputs: list[_Output], join: Callable[[Blocks, Blocks], Blocks]
+    operation: str, like: Manifest, outputs: list[_Output], join: Callable[[bitarray, bitarray], bitarray]
 ) -> Plan:
     _require_few_layers(operation, len(outputs))
     outputs.sort(key=lambda output: (output.layer.opened, output.layer.capacity - output.keys))

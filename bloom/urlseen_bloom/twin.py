@@ -10,6 +10,7 @@ import mmh3
 from bitarray import bitarray
 
 from urlseen_bloom.layout import BLOCK_CELLS, DIGEST, SPAN
+from urlseen_bloom.sizing import HASHES
 
 Bytes = bytes | bytearray | memoryview
 Layer = bytearray | memoryview | mmap.mmap
@@ -17,6 +18,8 @@ Layer = bytearray | memoryview | mmap.mmap
 NAME = "python"
 VECTORS = "none"
 CELL_MASK = BLOCK_CELLS - 1
+_CACHED_BYTES = 16
+_BUCKET = struct.Struct(f"{_CACHED_BYTES}s" * 4)
 COUNTER_MAX = 15
 # With a seed equal to the length of a short key, the two halves of murmur3's result are correlated.
 MURMUR_SEED = 0x75726C73
@@ -152,3 +155,53 @@ def remove(digests: Bytes, layer: Layer, /) -> bytes:
             if removed[-1]:
                 view.subtract(cells)
     return bytes(removed)
+
+
+def cached(digests: Bytes, table: Layer, /) -> bytes:
+    """Return a byte for each digest, 1 if `cache` has put it into the table and it is still there."""
+    return bytes(key in held for key, _, held in _buckets(digests, table))
+
+
+def cache(digests: Bytes, table: Layer, /) -> None:
+    """Put each digest first in its bucket of four, whose last one makes way.
+
+    A slot holds 128 bits of the digest, so a wrong hit is out of the question.
+    """
+    for key, bucket, held in _buckets(digests, table):
+        if key not in held:
+            table[bucket] = b"".join((key, *held[:-1]))
+
+
+def _buckets(digests: Bytes, table: Layer) -> Iterator[tuple[bytes, slice, tuple[bytes, ...]]]:
+    if not (buckets := len(table) // _BUCKET.size):
+        raise ValueError("a cache must have a bucket")
+    for parts in _split(digests):
+        start = parts[0] % buckets * _BUCKET.size
+        key = DIGEST.pack(*parts)[:_CACHED_BYTES]
+        yield key, slice(start, start + _BUCKET.size), _BUCKET.unpack_from(table, start)
+
+
+def spell_cells(
+    digests: Bytes,
+    blocks: int,
+    cell_bits: int,
+    origin: int,
+    cells: tuple[int, int],
+    before: bytes,
+    after: bytes,
+    /,
+) -> bytes:
+    """Return the bit offsets of a range of each digest's cells, as bulk strings of Redis's protocol.
+
+    The layer has so many `blocks`, and starts at the bit `origin`. Each offset stands between `before` and
+    `after`.
+    """
+    first, stop = cells
+    if not 0 <= first <= stop <= HASHES:
+        raise ValueError("a key has ten cells")
+    offsets = (
+        b"%d" % (origin + ((selector * blocks >> 64) * BLOCK_CELLS + (cell & CELL_MASK)) * cell_bits)
+        for selector, *own in _split(digests)
+        for cell in own[first:stop]
+    )
+    return b"".join(b"%b$%d\r\n%b\r\n%b" % (before, len(x), x, after) for x in offsets)

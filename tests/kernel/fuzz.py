@@ -139,6 +139,21 @@ def compare_probes(kernel, rng):
         assert ours == theirs
 
 
+def compare_for_redis(kernel, rng):
+    ours = bytearray(64 * rng.choice([1, 3, 64]))
+    theirs, pool = ours.copy(), [random_digest(rng) for _ in range(40)]
+    for _ in range(4):
+        digests = b"".join(rng.choices(pool, k=rng.choice([0, 1, 9, 100])))
+        assert kernel.cached(digests, ours) == twin.cached(digests, theirs)
+        kernel.cache(memoryview(b"\0" + digests)[1:], ours)
+        twin.cache(digests, theirs)
+        assert ours == theirs
+        cells = tuple(sorted(rng.choices(range(11), k=2)))
+        layer = rng.choice([1, 511, 2**40]), rng.choice([1, 4]), rng.choice([0, 64, 10**19])
+        words = digests, *layer, cells, rng.randbytes(rng.randrange(20)), rng.randbytes(rng.randrange(3))
+        assert kernel.spell_cells(*words) == twin.spell_cells(*words)
+
+
 def read_corpus(path):
     if path.suffix != ".json":
         return path.read_text().splitlines()
@@ -174,6 +189,7 @@ def main(kernel_file, plain_file, texts_file, seed, rounds, corpus):
         for kernel in kernels:
             compare_digests(kernel, rng)
         compare_probes(kernels[0], rng)
+        compare_for_redis(kernels[0], rng)
         arrays += fuzz_texts.compare(texts, rng)
     paths = ", ".join(kernel.VECTORS for kernel in kernels)
     print(f"{finished} keys and {arrays} JSON arrays from C, and the paths {paths}, agree")

@@ -5,8 +5,8 @@ import importlib.util
 from urlseen_bloom.errors import UrlseenError
 
 _MODULES = {
-    "pages": ("brotlicffi", "isal", "jinja2", "pygments", "selectolax", "w3lib", "warcio"),
-    "records": ("isal", "jinja2", "rapidfuzz", "scipy"),
+    "pages": ("brotlicffi", "isal", "jinja2", "numpy", "pygments", "selectolax", "w3lib", "warcio"),
+    "records": ("isal", "jinja2", "numpy", "rapidfuzz", "scipy"),
 }
 
 

@@ -3,22 +3,21 @@
 import contextlib
 import itertools
 import logging
+import mmap
 import time
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from bitarray import bitarray
 
-from urlseen_bloom import kernel
+from urlseen_bloom import flags, kernel
 from urlseen_bloom.bits import Attachment, Bits, Stale
 from urlseen_bloom.errors import Unavailable, UnknownFilter, UrlseenError
 from urlseen_bloom.local import GONE
 from urlseen_bloom.lock import NoLock
 from urlseen_bloom.manifest import Counts, Layer, Manifest
 from urlseen_bloom.redis.bitfields import Commands, Native, Scripted
-from urlseen_bloom.redis.cache import SeenCache
-from urlseen_bloom.redis.layout import DIGEST, LayerLayout, choose_tags, data_prefix
+from urlseen_bloom.redis.layout import LayerLayout, choose_tags, data_prefix
 from urlseen_bloom.redis.meta import FORMAT_VERSION, Counters, Meta, Reading
 from urlseen_bloom.redis.segments import Segments, read_marker
 from urlseen_bloom.redis.wire import InDoubt, Wire, command
@@ -31,6 +30,7 @@ _SEGMENTS_AN_AUDIT = 60
 # Three cells rule out nearly every new key, so the other seven are read only for the rest.
 _FIRST_CELLS = 3
 _TOO_FEW_FOR_TWO_TRIPS = 16
+_CACHE_BYTES = 32 * 1024 * 1024
 
 
 class _Known(NamedTuple):
@@ -38,7 +38,8 @@ class _Known(NamedTuple):
 
     manifest: Manifest
     counters: Counters
-    cache: SeenCache
+    cache: mmap.mmap
+    """Keys that are known to be in the filter, so that their repeats need not reach Redis."""
     disturbances: int
 
 
@@ -53,7 +54,7 @@ class RedisBits(Bits):
         self.shard_prefixes = [f"{self.key_prefix}{{{tag}}}:" for tag in tags]
         self._segments = Segments(wire, manifest.uid, self.shard_prefixes)
         self._marker = self._segments.marker
-        self._known = _Known(manifest, {}, SeenCache(), wire.disturbances)
+        self._known = _Known(manifest, {}, _empty_cache(), wire.disturbances)
         self._layouts: dict[Layer, LayerLayout] = {}
         self._missing: set[str] = set()
         self._audits = itertools.count()
@@ -102,24 +103,23 @@ class RedisBits(Bits):
     def find_new(self, manifest: Manifest, digests: bytes, first_only: bool, skip: int = 0) -> bytes:
         if self._missing or time.monotonic() > self._audited_at + AUDIT_SECONDS:
             self.check_health()
-        known, keys = self._known, np.frombuffer(digests, DIGEST)
-        new = np.frombuffer(kernel.find_new(digests, [], False, first_only), bool).copy()
+        known, new = self._known, kernel.find_new(digests, [], False, first_only)
         # Any server may forget a key of a removable filter at any time, so those are never cached.
-        cache = None if manifest.shape.removable or skip else known.cache
-        if cache:
-            new &= ~cache.holds(keys)
-        rows, layers = np.flatnonzero(new), manifest.layers[skip:]
+        if uses_cache := not (manifest.shape.removable or skip):
+            new = flags.opposite(flags.either(flags.opposite(new), kernel.cached(digests, known.cache)))
+        rows, layers = flags.flagged(new), manifest.layers[skip:]
         first = HASHES if len(rows) <= _TOO_FEW_FOR_TWO_TRIPS else _FIRST_CELLS
-        suspects = self._probe(manifest, keys, dict.fromkeys(layers, rows), slice(first), check_manifest=True)
+        suspects = self._probe(
+            manifest, digests, dict.fromkeys(layers, rows), (0, first), check_manifest=True
+        )
         if first < HASHES:
-            suspects = self._probe(manifest, keys, suspects, slice(first, None))
+            suspects = self._probe(manifest, digests, suspects, (first, HASHES))
         if self._known.cache is not known.cache:
             raise Stale  # What the cache answered may no longer be true.
-        for held in suspects.values():
-            new[held] = False
-            if cache:
-                cache.add(keys[held])
-        return new.tobytes()
+        held = list(itertools.chain(*suspects.values()))
+        if uses_cache:
+            kernel.cache(flags.at(digests, held), known.cache)
+        return flags.without(new, held)
 
     def reserve(self, manifest: Manifest, wanted: int, limit: int) -> bool:
         answer: int = self._wire.call(self._meta.reserve(manifest, wanted, limit))
@@ -134,46 +134,48 @@ class RedisBits(Bits):
 
     def insert(self, manifest: Manifest, digests: bytes, new: bytes, attachment: Attachment | None) -> bytes:
         layer, cache = manifest.layers[-1], self._known.cache
-        keys, won = np.frombuffer(digests, DIGEST), np.frombuffer(new, bool).copy()
-        rows, layout = np.flatnonzero(won), self._layout(layer)
+        rows, layout = flags.flagged(new), self._layout(layer)
         writes: Commands
         if attachment or manifest.shape.removable:
-            writes = Scripted(layout, *layout.locate(keys[rows]), "add", attachment, rows)
+            writes = Scripted(layout, digests, rows, "add", attachment)
         else:
-            writes = Native(layout, *layout.locate(keys[rows]), write=True)
+            writes = Native(layout, digests, rows, write=True)
         # The manifest must be read after the writes. Only a single Redis keeps a pipeline in order.
         before, reads = self._known, [] if self._wire.address.is_cluster else [self._meta.read()]
         replies = self._wire.attempt(itertools.chain(writes, reads))
         reading = replies.pop() if reads else None
         believed = self._believed(replies)
-        won[rows] = writes.were_absent(believed)
+        lost = writes.held(believed)
         if all(believed):
-            cache.add(keys[rows])
+            kernel.cache(flags.only(digests, new), cache)
         else:
             self._after_failed_writes(layer, writes, replies, must_succeed=attachment is not None)
         # The bits are set, so from here an error would make the retry hear "seen".
         with contextlib.suppress(UrlseenError):
-            self.refund(layer, len(rows) - int(won.sum()))
+            self.refund(layer, len(lost))
             if all(believed) and isinstance(reading, list):
                 self._learn(before, reading)
             else:
                 self._refresh()
-        return won.tobytes()
+        return flags.without(new, lost)
 
     def remove(self, layer: Layer, digests: bytes) -> bytes:
-        keys, layout = np.frombuffer(digests, DIGEST), self._layout(layer)
-        writes = Scripted(layout, *layout.locate(keys), "remove", None, np.arange(len(keys)))
+        count = len(digests) // kernel.DIGEST_BYTES
+        writes = Scripted(self._layout(layer), digests, range(count), "remove")
         # A reply without the marker is from a layer that has just expired.
-        return (~writes.were_absent(self._believed(self._wire.run(writes)))).tobytes()
+        return flags.opposite(
+            flags.without(b"\1" * count, writes.held(self._believed(self._wire.run(writes))))
+        )
 
     def read_blocks(self, layer: Layer, first: int, count: int) -> bytes:
         layout = self._layout(layer)
-        blocks = np.zeros(count * layout.block_bytes, np.uint8)
+        blocks = bitarray(count * layout.block_bytes * 8)
         for key, start, part in layout.overlapping(first, count):
             end = start + part.stop - part.start - 1
             data, marker = self._wire.run([command("GETRANGE", key, start, end), read_marker(key)])
             if marker == [self._marker]:
-                blocks[part] |= np.frombuffer(data, np.uint8)  # A border block is in two shards.
+                own = bitarray(buffer=memoryview(blocks)[part])
+                own |= bitarray(buffer=data)  # A border block is in two shards.
             else:
                 self._account_for({key})
         return blocks.tobytes()
@@ -241,17 +243,15 @@ class RedisBits(Bits):
     def _probe(
         self,
         manifest: Manifest,
-        keys: NDArray[np.void],
-        rows: dict[Layer, Any],
-        cells: slice,
+        digests: bytes,
+        rows: dict[Layer, list[int]],
+        cells: tuple[int, int],
         check_manifest: bool = False,
-    ) -> dict[Layer, Any]:
-        """Return, of each layer's `rows`, those whose `cells` are all set there."""
-        reads = {}
-        for layer in rows:
-            if len(rows[layer]):
-                segments, offsets = self._layout(layer).locate(keys[rows[layer]])
-                reads[layer] = Native(self._layout(layer), segments, offsets[:, cells], write=False)
+    ) -> dict[Layer, list[int]]:
+        """Return, of each layer's `rows`, those whose range of `cells` is all set there."""
+        reads = {
+            layer: Native(self._layout(layer), digests, own, cells) for layer, own in rows.items() if own
+        }
         before = self._known
         replies = iter(self._wire.run(itertools.chain([self._meta.read()] * check_manifest, *reads.values())))
         if check_manifest and self._learn(before, next(replies)).manifest != manifest:
@@ -262,9 +262,8 @@ class RedisBits(Bits):
             if not all(believed):
                 self._account_for({segment.key for segment in self._layout(layer).segments})
                 raise Stale
-            absent = read.were_absent(believed)
-            if not absent.all():
-                suspects[layer] = rows[layer][~absent]
+            if held := read.held(believed):
+                suspects[layer] = held
         return suspects
 
     def _believed(self, replies: Iterable[Any]) -> list[list[int] | None]:
@@ -310,7 +309,7 @@ class RedisBits(Bits):
         expired = current.manifest.layers[:1] != manifest.layers[:1]
         trusted = not expired and disturbances == current.disturbances
         if went_back or manifest.version >= current.manifest.version:
-            cache = current.cache if trusted else SeenCache()
+            cache = current.cache if trusted else _empty_cache()
             self._known = _Known(manifest, reading.counters, cache, disturbances)
         return reading
 
@@ -322,3 +321,8 @@ class RedisBits(Bits):
             self._wire.address.shown,
             self._name,
         )
+
+
+def _empty_cache() -> mmap.mmap:
+    """A mapping takes memory only as it fills."""
+    return mmap.mmap(-1, _CACHE_BYTES, mmap.MAP_PRIVATE)

@@ -5,28 +5,29 @@ keeps and loses them together. Its part of a layer is cut into segments, each on
 """
 
 import itertools
-from collections.abc import Iterator
+import struct
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
-from urlseen_bloom.kernel import BLOCK_CELLS
+from urlseen_bloom.kernel import BLOCK_CELLS, DIGEST_BYTES
+from urlseen_bloom.layout import DIGEST
 from urlseen_bloom.manifest import CLUSTER_SHARDS, Layer, Manifest
 
 MARKER_BYTES = 8
 # Just under a power of two, which Redis's allocator would round up by a quarter.
 SEGMENT_BYTES = 2 * 1024 * 1024 - 64
 
-DIGEST = np.dtype([("selector", "<u8"), ("cells", "<u2", 10), ("", "V4")])
-Numbers = NDArray[np.int64]
+_SELECTOR = struct.Struct("<Q")
 
 
 class Segment(NamedTuple):
     key: str
     first_block: int
     blocks: int
+    shard: int
 
 
 def data_prefix(prefix: str, uid: str) -> str:
@@ -49,10 +50,8 @@ def shard_of(selector: int, shards: int) -> int:
     return selector * shards >> 64
 
 
-def _scaled(selectors: NDArray[np.uint64], size: int) -> Numbers:
-    """Return selector * size >> 64, worked in halves that fit 64 bits."""
-    high, low = selectors >> 32, selectors & 0xFFFFFFFF
-    return np.asarray((high * size + (low * size >> 32)) >> 32, np.int64)
+def _first_selector(part: int, parts: int) -> int:
+    return -(-(part << 64) // parts)
 
 
 class LayerLayout:
@@ -63,36 +62,42 @@ class LayerLayout:
         self.block_bytes = manifest.shape.block_bytes
         self.cell_bits = self.block_bytes * 8 // BLOCK_CELLS
         self.segments: list[Segment] = []
-        self._blocks = layer.blocks
-        self._per_segment = (SEGMENT_BYTES - MARKER_BYTES) // self.block_bytes
-        shards = len(shard_prefixes)
-        borders = [-(-(shard << 64) // shards) for shard in range(shards + 1)]
-        first_blocks, first_segments, segment_shards = [], [], []
+        self.blocks = layer.blocks
+        self._first_selectors: list[int] = []
+        per_segment, shards = (SEGMENT_BYTES - MARKER_BYTES) // self.block_bytes, len(shard_prefixes)
         for shard, prefix in enumerate(shard_prefixes):
-            first = borders[shard] * layer.blocks >> 64
-            end = ((borders[shard + 1] - 1) * layer.blocks >> 64) + 1
-            first_blocks.append(first)
-            first_segments.append(len(self.segments))
-            for start in range(first, end, self._per_segment):
+            border, next_border = _first_selector(shard, shards), _first_selector(shard + 1, shards)
+            end = ((next_border - 1) * layer.blocks >> 64) + 1
+            for start in range(border * layer.blocks >> 64, end, per_segment):
                 key = f"{prefix}bits:{self.name}:{start}"
-                self.segments.append(Segment(key, start, min(self._per_segment, end - start)))
-                segment_shards.append(shard)
-        self._first_blocks, self._first_segments = np.array(first_blocks), np.array(first_segments)
-        self.segment_shards: Numbers = np.array(segment_shards)
+                self.segments.append(Segment(key, start, min(per_segment, end - start), shard))
+                self._first_selectors.append(max(border, _first_selector(start, layer.blocks)))
 
-    def locate(self, digests: NDArray[np.void]) -> tuple[Numbers, Numbers]:
-        """Return each key's segment number, and the bit offsets of its ten cells in that segment."""
-        block = _scaled(digests["selector"], self._blocks)
-        shard = _scaled(digests["selector"], len(self._first_blocks)) if len(self._first_blocks) > 1 else 0
-        segment, block = np.divmod(block - self._first_blocks[shard], self._per_segment)
-        start = (block * self.block_bytes + MARKER_BYTES) * 8
-        offsets = start[:, None] + digests["cells"].astype(np.int64) * self.cell_bits
-        return self._first_segments[shard] + segment, offsets
+    def deal(self, digests: bytes, rows: Iterable[int]) -> list[tuple[Segment, list[int]]]:
+        """Return the segments that hold the keys at these places, each with its own."""
+        dealt: dict[int, list[int]] = {}
+        borders, read = self._first_selectors, _SELECTOR.unpack_from
+        for row in rows:
+            dealt.setdefault(bisect_right(borders, read(digests, row * DIGEST_BYTES)[0]), []).append(row)
+        return [(self.segments[number - 1], dealt[number]) for number in sorted(dealt)]
+
+    def origin(self, segment: Segment) -> int:
+        """Return the bit of a segment at which the whole layer would start.
+
+        It is negative for all but the first.
+        """
+        return (MARKER_BYTES - segment.first_block * self.block_bytes) * 8
+
+    def offsets(self, segment: Segment, digests: bytes, row: int) -> list[int]:
+        """Return where a key's ten cells lie in its segment."""
+        selector, *cells = DIGEST.unpack_from(digests, row * DIGEST_BYTES)
+        start = self.origin(segment) + (selector * self.blocks >> 64) * self.block_bytes * 8
+        return [start + cell * self.cell_bits for cell in cells]
 
     def overlapping(self, first: int, count: int) -> Iterator[tuple[str, int, slice]]:
         """Yield, for each segment with some of these blocks: its key, their start, and which they are."""
         size = self.block_bytes
-        for key, segment_first, blocks in self.segments:
+        for key, segment_first, blocks, _ in self.segments:
             start, end = max(first, segment_first), min(first + count, segment_first + blocks)
             if start < end:
                 part = slice((start - first) * size, (end - first) * size)

@@ -34,7 +34,7 @@ class Segments:
     def allocate(self, layout: LayerLayout, shards: Collection[int] | None = None) -> None:
         """Give each segment its full length and its marker. Safe to repeat, and to race."""
         shards = range(len(self._rosters)) if shards is None else shards
-        for (key, _, blocks), shard in zip(layout.segments, layout.segment_shards.tolist(), strict=True):
+        for key, _, blocks, shard in layout.segments:
             if shard in shards:
                 last_bit = (MARKER_BYTES + blocks * layout.block_bytes) * 8 - 1
                 # One at a time, so that others' commands get in between.

@@ -11,6 +11,7 @@ from typing import Any
 from urlseen.stores.index.base import WAIT_SECONDS, Index
 from urlseen.stores.index.transaction import Rows, Table, Tables
 from urlseen.stores.sqlite.file import SqliteFile
+from urlseen.stores.sqlite.mark_tree import MarkTree
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -139,8 +140,6 @@ class _SqliteTables:
         return rows
 
     def read_marks(self, marks: bytes) -> dict[int, list[int]]:
-        from urlseen.stores.sqlite.mark_tree import MarkTree
-
         return MarkTree(self._connection).find(marks)
 
     def commit(self, rows: dict[Table, Rows], unmark: dict[int, bytes], mark: dict[int, bytes]) -> None:
@@ -150,11 +149,7 @@ class _SqliteTables:
             if len(kept) < len(changed):
                 gone = [(key,) for key, value in changed.items() if not value]
                 self._connection.executemany(f"DELETE FROM {table} WHERE key = ?", gone)
-        if unmark or mark:
-            # Here and above, because it loads NumPy.
-            from urlseen.stores.sqlite.mark_tree import MarkTree
-
-            tree = MarkTree(self._connection)
-            tree.remove(unmark)
-            tree.add(mark)
+        tree = MarkTree(self._connection)
+        tree.remove(unmark)
+        tree.add(mark)
         self._connection.commit()

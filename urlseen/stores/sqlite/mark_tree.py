@@ -5,23 +5,25 @@ appended to the root in one piece, and a node that overflows hands all it holds 
 the next four bits of the mark. So a mark is somewhere on the path that its bits spell.
 """
 
+import itertools
+import operator
 import sqlite3
-from collections.abc import Iterator
-
-import numpy as np
-from numpy.typing import NDArray
+import struct
+from collections.abc import Iterator, Sequence
 
 from urlseen.stores.index.transaction import MARK_MEMBERS
 
-_POSTING = np.dtype([("mark", "<u8"), ("number", "<u4")])
+_POSTING = struct.Struct("<QI")
+"""A mark, and the number of an entry that has it."""
+_MARK_BYTES = 8
 _ROOT = 1
 _CHILD_BITS = 4
 _CHILDREN = 1 << _CHILD_BITS
+_DIGITS = {shift: bytes(byte >> shift & _CHILDREN - 1 for byte in range(256)) for shift in (0, _CHILD_BITS)}
 # A child's share of a full node then fills most of a 4 KiB page.
 _NODE_POSTINGS = 4096
-
-Postings = NDArray[np.void]
-Marks = NDArray[np.uint64]
+# For more marks than this, going through a node's postings once is quicker than a search for each.
+_MOST_SEARCHES = 24
 
 
 class MarkTree:
@@ -29,85 +31,93 @@ class MarkTree:
         self._execute = connection.execute
 
     def add(self, marks_by_number: dict[int, bytes]) -> None:
-        if not marks_by_number:
-            return
-        marks = np.frombuffer(b"".join(marks_by_number.values()), "<u8")
-        postings = np.empty(len(marks), _POSTING)
-        postings["mark"] = marks
-        counts = [len(packed) // marks.itemsize for packed in marks_by_number.values()]
-        postings["number"] = np.repeat(list(marks_by_number), counts)
-        self._append(_ROOT, postings.tobytes())
+        postings = []
+        for number, marks in marks_by_number.items():
+            postings.append(number.to_bytes(4, "little").join([*_cut(marks, _MARK_BYTES), b""]))
+        if packed := b"".join(postings):
+            self._append(_ROOT, packed)
 
     def find(self, marks: bytes) -> dict[int, list[int]]:
         found: dict[int, list[int]] = {}
-        for node, wanted in self._paths(_ROOT, np.unique(np.frombuffer(marks, "<u8"))):
-            postings = np.frombuffer(self._content(node), _POSTING)
-            for mark, number in postings[_among(postings["mark"], wanted)].tolist():
+        for _, content, wanted in self._paths(_ROOT, list(set(_cut(marks, _MARK_BYTES)))):
+            for start in _places(content, wanted):
+                mark, number = _POSTING.unpack_from(content, start)
                 found.setdefault(mark, []).append(number)
         return {mark: sorted(numbers)[:MARK_MEMBERS] for mark, numbers in found.items()}
 
     def remove(self, marks_by_number: dict[int, bytes]) -> None:
-        if not marks_by_number:
-            return
-        marks = np.unique(np.frombuffer(b"".join(marks_by_number.values()), "<u8"))
-        numbers = np.array(sorted(marks_by_number), np.uint64)
-        for node, _ in self._paths(_ROOT, marks):
-            postings = np.frombuffer(self._content(node), _POSTING)
-            gone = _among(postings["number"], numbers)
-            if gone.any():
-                self._execute("DELETE FROM marks WHERE node = ?", (node,))
-                self._insert(node, postings[~gone].tobytes())
+        marks = list(set(_cut(b"".join(marks_by_number.values()), _MARK_BYTES)))
+        for node, content, wanted in self._paths(_ROOT, marks):
+            places = sorted(_places(content, wanted))
+            if gone := [x for x in places if _POSTING.unpack_from(content, x)[1] in marks_by_number]:
+                kept = zip([0, *(x + _POSTING.size for x in gone)], [*gone, len(content)], strict=True)
+                self._replace(node, b"".join([content[start:stop] for start, stop in kept]))
 
     def _append(self, node: int, packed: bytes) -> None:
         (held,) = self._execute("SELECT total(size) FROM marks WHERE node = ?", (node,)).fetchone()
-        if held + len(packed) // _POSTING.itemsize <= _NODE_POSTINGS:
+        if held + len(packed) // _POSTING.size <= _NODE_POSTINGS:
             self._insert(node, packed)
             return
-        postings = _sorted_and_capped(np.frombuffer(self._content(node) + packed, _POSTING))
-        self._execute("DELETE FROM marks WHERE node = ?", (node,))
+        postings = _cut(b"".join(self._rows(node)) + packed, _POSTING.size)
         # A reader stops at a node without rows, so leave an empty one.
-        self._insert(node, b"")
-        for child, share in _shares(node, postings["mark"]):
-            self._append(child, postings[share].tobytes())
+        self._replace(node, b"")
+        for child, share in _shares(node, postings):
+            # Marks are hashes, so only one that many entries have makes a share much larger than the others.
+            is_large = len(share) > 1.5 * len(postings) / _CHILDREN
+            self._append(child, b"".join(_capped(share) if is_large else share))
 
-    def _paths(self, node: int, marks: Marks) -> Iterator[tuple[int, Marks]]:
-        """Yield each node that may hold any of the sorted marks, with those marks."""
-        if len(marks) and self._execute("SELECT 1 FROM marks WHERE node = ? LIMIT 1", (node,)).fetchall():
-            yield node, marks
+    def _paths(self, node: int, marks: list[bytes]) -> Iterator[tuple[int, bytes, list[bytes]]]:
+        """Yield each node that may hold any of the marks, with its postings and those marks."""
+        if marks and (rows := self._rows(node)):
+            yield node, b"".join(rows), marks
             for child, share in _shares(node, marks):
-                yield from self._paths(child, marks[share])
+                yield from self._paths(child, share)
 
-    def _content(self, node: int) -> bytes:
-        return b"".join(row[0] for row in self._execute("SELECT postings FROM marks WHERE node = ?", (node,)))
+    def _rows(self, node: int) -> list[bytes]:
+        return [row for (row,) in self._execute("SELECT postings FROM marks WHERE node = ?", (node,))]
+
+    def _replace(self, node: int, packed: bytes) -> None:
+        self._execute("DELETE FROM marks WHERE node = ?", (node,))
+        self._insert(node, packed)
 
     def _insert(self, node: int, packed: bytes) -> None:
-        self._execute("INSERT INTO marks VALUES (?, ?, ?)", (node, len(packed) // _POSTING.itemsize, packed))
+        self._execute("INSERT INTO marks VALUES (?, ?, ?)", (node, len(packed) // _POSTING.size, packed))
 
 
-def _shares(node: int, marks: Marks) -> Iterator[tuple[int, slice]]:
-    """Yield each child of a node that has any of the sorted marks, and which they are."""
-    # A node's number is a 1 and then the bits that its marks start with.
-    shift = 64 - (node.bit_length() - 1) - _CHILD_BITS
-    digits = (marks >> np.uint64(shift)) & np.uint64(_CHILDREN - 1)
-    start = 0
-    for digit, count in enumerate(np.bincount(digits.astype(np.intp)).tolist()):
-        if count:
-            yield node * _CHILDREN + digit, slice(start, start + count)
-            start += count
+def _cut(packed: bytes, size: int, skipped: int = 0) -> Sequence[bytes]:
+    """Return pieces of this size, leaving out some bytes after each."""
+    piece = struct.Struct(f"{size}s{skipped}x")
+    return list(itertools.chain.from_iterable(piece.iter_unpack(packed)))
 
 
-def _sorted_and_capped(postings: Postings) -> Postings:
-    order = np.argsort(postings["mark"])
-    marks = postings["mark"][order]
-    surplus = marks[MARK_MEMBERS:] == marks[:-MARK_MEMBERS]
-    if surplus.any():
-        # Only now does the order within a mark matter, and sorting by both takes far longer.
-        order = np.lexsort((postings["number"], postings["mark"]))
-        order = np.concatenate([order[:MARK_MEMBERS], order[MARK_MEMBERS:][~surplus]])
-    return postings.take(order)
+def _places(content: bytes, marks: list[bytes]) -> Iterator[int]:
+    """Yield where each posting of any of these marks starts."""
+    if len(marks) > _MOST_SEARCHES:
+        starts = range(0, len(content), _POSTING.size)
+        own = _cut(content, _MARK_BYTES, _POSTING.size - _MARK_BYTES)
+        yield from itertools.compress(starts, map(set(marks).__contains__, own))
+        return
+    for mark in marks:
+        start = -1
+        while (start := content.find(mark, start + 1)) >= 0:
+            if not start % _POSTING.size:
+                yield start
 
 
-def _among(values: Marks, wanted: Marks) -> NDArray[np.bool_]:
-    """Return `np.isin(values, wanted)`, far sooner for a few sorted `wanted`."""
-    among: NDArray[np.bool_] = wanted.take(wanted.searchsorted(values), mode="clip") == values
-    return among
+def _shares(node: int, items: Sequence[bytes]) -> Iterator[tuple[int, list[bytes]]]:
+    """Deal marks, or postings, among a node's children."""
+    # A node's number is a 1 and then the bits that its marks start with. Their first bits are in their last
+    # byte.
+    byte, shift = divmod(64 - (node.bit_length() - 1) - _CHILD_BITS, 8)
+    shares: list[list[bytes]] = [[] for _ in range(_CHILDREN)]
+    digits = bytes(map(operator.itemgetter(byte), items)).translate(_DIGITS[shift])
+    for digit, item in zip(digits, items, strict=True):
+        shares[digit].append(item)
+    return ((node * _CHILDREN + digit, share) for digit, share in enumerate(shares) if share)
+
+
+def _capped(postings: list[bytes]) -> Iterator[bytes]:
+    """Yield, of each mark, only the postings of its first few entries."""
+    in_order = sorted(postings, key=_POSTING.unpack)
+    for _, same in itertools.groupby(in_order, lambda posting: posting[:_MARK_BYTES]):
+        yield from itertools.islice(same, MARK_MEMBERS)
