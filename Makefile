@@ -30,7 +30,7 @@ test-peers: .venv/dev redis redis6 seaweedfs .tools/scrapy-oldest .tools/newest
 	[ ! -e .tools/newest/bin/python ] || .tools/newest/bin/python -m pytest --numprocesses 2 --dist worksteal -m 'not peers' $(NEWEST_TESTS) -k '$(WITHOUT_EXTRAS)'
 
 # The newest Python that conda-forge has, with the light install. It takes no pins, since a pinned version may lack a
-# wheel for it, and compiling NumPy takes many minutes.
+# wheel for it.
 .tools/newest: pyproject.toml
 	@if command -v micromamba >/dev/null; then \
 		micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge python=3.15 pip && \

@@ -5,23 +5,19 @@ from typing import TYPE_CHECKING
 
 from urlseen.api.matches import Match, Page, Passage, Record, Verdict
 from urlseen.api.messages import (
-    Block,
     Claim,
     Claims,
     Conflict,
     DataLost,
     FilterFull,
-    Host,
     InvalidInput,
-    LogPage,
     QueuedUrl,
-    Stats,
     TooLarge,
     Unavailable,
     UnknownFilter,
     UrlseenError,
-    Visit,
 )
+from urlseen.api.operating import Block, Host, LogPage, Stats, Visit
 
 if TYPE_CHECKING:
     from urlseen.api.client import AsyncClient, Client

@@ -150,3 +150,11 @@ def test_errors(urls):
         with pytest.raises(error):
             call()
     assert urls.stats().count == 0
+
+
+def test_the_overview(urls):
+    urls.enqueue([A + "x/1", A + "x/2", B])
+    urls.hosts.set("b.example", paused=True)
+    summary = urls.queue.summary(host="a.example")
+    assert (summary.count, summary.prefixes[0].prefix, summary.prefixes[0].count) == (2, A + "x/", 2)
+    assert [(x.cause, x.hosts[0].host) for x in urls.queue.attention()] == [("paused", "b.example")]

@@ -9,6 +9,7 @@ import zipfile
 
 import openpyxl
 import pytest
+from msgspec.structs import replace
 
 from tests.support.processes import run
 from urlseen import Client, Filter
@@ -106,22 +107,48 @@ def test_domains_and_a_column_by_its_number(tmp_path):
     assert new(tmp_path, f"from,to\n{A},{B}\n".encode(), "--column", 2).stdout.split() == [B]
 
 
-def test_a_listing_is_read_back(tmp_path):
+@pytest.mark.parametrize("kind", ["folder", "redis"])
+def test_a_listing_is_read_back_whole(tmp_path, new_store, kind):
+    failed, daily, tried, out, posted = (f"https://{x}.example/" for x in ("f", "d", "t", "o", "p"))
     with Filter(tmp_path / "old", capacity=100) as old:
+        old.enqueue([failed, daily, tried, out])
+        ids = {x.url: [x.id] for x in old.queue.claim().claims}
+        old.queue.release(ids[failed], error="gone", fail=True)
+        old.queue.done(ids[daily], again_seconds=20_000, outcome="404", payloads=["x" * 5000])
+        old.queue.release(ids[tried], error="slow", delay_seconds=9000)
         old.enqueue([A, B], payloads=[{"depth": 2}, None], priority=[3, -1], hosts=["slot", None])
-        old.enqueue([A], keys=["a post"], payloads=["body"], delay_seconds=5000)
-        before = old.queue.entries()
-    listing = run("queue", "list", "--json", "--store", tmp_path / "old").stdout
-    assert "queued 3 URLs" in run("queue", "add", "--store", tmp_path / "new", input=listing).stdout
-    with Filter(tmp_path / "new") as copy:
-        after = copy.queue.entries()
+        old.enqueue([A, posted], keys=["a post", "another"], payloads=["body", None], delay_seconds=5000)
+        old.enqueue([B], payloads=["other work"], force=True)
+        before = [
+            replace(x, state="pending", attempts=0, due_seconds=None) if x.url == out else x
+            for x in old.queue.entries()
+        ]
+    listing, store = run("queue", "list", "--json", "--store", tmp_path / "old").stdout, new_store(kind)
+    assert run("queue", "add", "--store", store, input=listing).stdout == "queued 9 URLs\n"
+    assert run("queue", "add", "--store", store, input=listing).stdout == "queued 0 URLs; 9 seen before\n"
 
     def facts(entries):
-        return sorted(
-            (x.url, x.host, str(x.payload), x.priority, round(x.due_seconds or 0, -3)) for x in entries
-        )
+        return sorted(str(replace(x, due_seconds=round(x.due_seconds or 0, -3))) for x in entries)
 
-    assert facts(after) == facts(before)
+    with Filter(store) as copy:
+        assert facts(copy.queue.entries()) == facts(before)
+        assert {(x.state, x.misses, x.interval_seconds) for x in before} >= {("scheduled", 1, 20_000)}
+        assert copy.queue.find([A], keys=["a post"])[0].payload == "body"
+        assert copy.check_many([A, posted]) == [True, False]  # A post's URL has not been fetched.
+
+
+def test_a_listing_with_a_wrong_value_is_refused_by_its_line(tmp_path):
+    line = {
+        "url": A,
+        "host": "a",
+        "state": "failed",
+        "attempts": -1,
+        "priority": 0,
+        "payload": 0,
+        "error": "",
+    }
+    result = run("queue", "add", "--store", tmp_path, input=json.dumps(line))
+    assert result.returncode == 1 and "-:1:" in result.stderr and "attempts" in result.stderr
 
 
 def test_new_check_and_snapshot_act_through_a_server(serve, tmp_path):

@@ -298,7 +298,8 @@ class Crawl(contextlib.ExitStack):
         for shown in listed:
             x = entries[shown.payload]
             expected = (x.url, x.host, model.state_of(x), x.attempts, x.priority, x.payload, x.error, x.visit)
-            assert msgspec.structs.replace(shown, due_seconds=None) == messages.QueuedUrl(*expected)
+            assert msgspec.structs.astuple(shown)[: len(expected)] == expected
+            assert (shown.interval_seconds or 0, shown.misses) == (approx(x.interval), x.misses), shown
             assert (shown.due_seconds or 0) == approx(max(x.due - model.now, 0), abs=1e-3), shown
 
     def _prepare(self, *calls):

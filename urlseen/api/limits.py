@@ -18,4 +18,5 @@ MAX_BLOCKS = 10_000
 # Of URLs and payloads in one answer to a claim or a listing, which always has room for one URL.
 MAX_ANSWER_BYTES = 16 * 1024 * 1024
 MAX_OUTCOME_CHARACTERS = 200
+MAX_ERROR_CHARACTERS = 2000
 MAX_GROUPS = 10_000

@@ -1,4 +1,4 @@
-"""Requests, answers and errors, as the clients, the routes and the core all know them.
+"""A worker's requests and answers, and the errors, as the clients, the routes and the core all know them.
 
 This module is a leaf: it imports nothing that needs a filter, so the clients run on any system.
 """
@@ -31,12 +31,10 @@ Delay = Annotated[float, Meta(ge=0, le=limits.MAX_DELAY_SECONDS)]
 Interval = Annotated[float, Meta(gt=0, le=limits.MAX_DELAY_SECONDS)]
 Lease = Annotated[float, Meta(gt=0, le=limits.MAX_LEASE_SECONDS)]
 Priority = Annotated[int, Meta(ge=-limits.MAX_PRIORITY, le=limits.MAX_PRIORITY)]
-PageSize = Annotated[int, Meta(ge=1, le=1000)]
+Tally = Annotated[int, Meta(ge=0, le=limits.MAX_BUDGET)]
 Strings = Annotated[list[str], Meta(max_length=limits.MAX_BATCH)]
 State = Literal["pending", "claimed", "scheduled", "held", "failed"]
-HostState = Literal["ready", "resting", "backing_off", "down", "paused", "over_budget"]
 Outcome = Annotated[str, Meta(max_length=limits.MAX_OUTCOME_CHARACTERS)]
-HostOrder = Literal["host", "pending", "claimed", "scheduled", "held", "failed", "done"]
 
 
 def checked(kind: type[Message], **fields: Any) -> Message:
@@ -86,6 +84,18 @@ class ToCheck(Urls):
     explain: bool = False
 
 
+class History(Request):
+    """What a listing said of an entry's past, for the entry that is made of it in another queue."""
+
+    state: Literal["pending", "scheduled", "failed"] = "pending"
+    attempts: Tally = 0
+    error: Annotated[str, Meta(max_length=limits.MAX_ERROR_CHARACTERS)] | None = None
+    visit: Annotated[int, Meta(ge=1, le=limits.MAX_BUDGET)] = 1
+    interval_seconds: Delay | None = None
+    misses: Tally = 0
+    key_id: Annotated[str, Meta(pattern="^[0-9a-f]{16}$", max_length=16)] | None = None
+
+
 class ToRecord(Urls):
     """The fields after `enqueue` need it to be true, which it is by default in an exchange."""
 
@@ -97,6 +107,7 @@ class ToRecord(Urls):
     delay_seconds: Delay | list[Delay] | None = None
     host: str | None = None
     hosts: list[str | None] | None = None
+    histories: list[History | None] | None = None
 
 
 class QueuedUrl(Struct, frozen=True, omit_defaults=True):
@@ -110,6 +121,12 @@ class QueuedUrl(Struct, frozen=True, omit_defaults=True):
     visit: int = 1
     due_seconds: float | None = None
     """How long until its delay, its schedule or its lease ends."""
+    interval_seconds: float | None = None
+    """Between its visits, if it has a schedule."""
+    misses: int = 0
+    """How many visits in a row have not found the page."""
+    key_id: str | None = None
+    """The start of its key's digest, if that key is not the URL's own."""
 
 
 class Seen(Struct, gc=False):
@@ -221,239 +238,3 @@ class Exchanged(Struct, omit_defaults=True):
     done: Done | None = None
     release: Released | None = None
     claim: Claims | None = None
-
-
-# The operator's view of the queue
-
-
-class Selection(Request):
-    state: State | None = None
-    host: str | None = None
-    prefix: str | None = None
-    pattern: str | None = None
-
-
-class ToList(Selection):
-    limit: PageSize = 100
-    after: str | None = None
-
-
-class ToRetry(Selection):
-    urls: Strings | None = None
-    priority: Priority | None = None
-
-
-class ToDrop(Selection):
-    urls: Strings | None = None
-    block: bool = False
-
-
-class QueuePage(Struct):
-    entries: list[QueuedUrl]
-    next: str | None
-
-
-class Retried(Struct):
-    retried: int
-
-
-class Dropped(Struct):
-    dropped: int
-
-
-class Block(Struct, frozen=True, forbid_unknown_fields=True):
-    """Keeps the URLs that match all that it gives off the queue."""
-
-    host: str | None = None
-    prefix: str | None = None
-    pattern: str | None = None
-
-
-class Blocks(Struct):
-    blocks: list[Block]
-
-
-class Lifted(Struct):
-    lifted: int
-
-
-# The log
-
-
-class ToReadLog(Request):
-    after: str | None = None
-    limit: PageSize = 100
-    host: str | None = None
-    url: str | None = None
-    outcome: str | None = None
-    """A prefix, such as `4` or `failed`."""
-    latest: bool = False
-    """Give the newest visits, and not the oldest."""
-
-
-class Visit(Struct, frozen=True):
-    time: float
-    url: str
-    host: str
-    outcome: str
-    attempts: int
-    visit: int
-
-
-class LogPage(Struct):
-    visits: list[Visit]
-    next: str
-    more: bool
-    """Whether the log goes on already. If not, `next` leads to the visits that are yet to come."""
-    missed: bool
-    """Whether visits between `after` and these have been deleted."""
-
-
-# Hosts
-
-
-class HostChange(Request):
-    """A field that is left out stays as it is, and null clears one."""
-
-    delay_seconds: Delay | UnsetType | None = UNSET
-    max_claims: Count | UnsetType | None = UNSET
-    budget: Annotated[int, Meta(ge=0, le=limits.MAX_BUDGET)] | UnsetType | None = UNSET
-    paused: bool | Delay | UnsetType | None = UNSET
-    revisit_seconds: tuple[Interval, Interval] | UnsetType | None = UNSET
-    suggested: bool = False
-    """The values come from a crawler, and yield to those that an operator has set."""
-
-
-class Host(Struct, frozen=True):
-    """The settings that hold for a host, wherever they come from, and its counts."""
-
-    host: str
-    delay_seconds: float
-    max_claims: int | None
-    budget: int | None
-    paused: bool | float
-    """True until further notice, or the seconds that are left of a pause."""
-    revisit_seconds: tuple[float, float]
-    own: list[str]
-    """Which of the settings an operator has set on this host itself."""
-    pending: int
-    claimed: int
-    scheduled: int
-    held: int
-    failed: int
-    done: int
-    last_error: str | None
-    next_claim_seconds: float | None
-    """How long until it has a free slot. None while it is paused for good or every slot is claimed."""
-    state: HostState = "ready"
-    reason: str | None = None
-    """Why it is not ready, in words."""
-
-
-class ToListHosts(Request):
-    sort: HostOrder = "host"
-    """By name, or by a count with the largest first."""
-    search: str = ""
-    """Only hosts whose names contain this."""
-    state: HostState | None = None
-    limit: PageSize = 100
-    after: str | None = None
-
-
-class HostPage(Struct):
-    hosts: list[Host]
-    next: str | None
-
-
-# Filters
-
-
-class SettingValues(Struct, frozen=True):
-    """A filter's settings, without the rules that `Settings` adds, which need the core."""
-
-    capacity: Annotated[int, Meta(ge=1, le=10**12)] = 10_000_000
-    error_rate: Annotated[float, Meta(ge=1e-15, le=0.5)] = 1e-6
-    hash: Literal["md5-sha1", "murmur3"] = "md5-sha1"
-    grow: bool = True
-    rules: Literal["standard", "aggressive", "none"] = "standard"
-    drop_params: tuple[str, ...] = ()
-    expire_after: Annotated[float, Meta(ge=1, le=100 * 365 * 86400)] | None = None
-    removable: bool = False
-    max_attempts: Annotated[int, Meta(ge=1, le=1000)] = 5
-    log_bytes: Annotated[int, Meta(ge=0, le=10**15)] | None = None
-    """None stands for the store's default. This and `max_attempts` may change."""
-    group_by: Literal["host", "domain"] = "host"
-
-
-class WantedSettings(Struct, forbid_unknown_fields=True):
-    """What is left out is the stored value or, for a new filter, that of the server's flags."""
-
-    capacity: int | float | None = None
-    error_rate: float | None = None
-    hash: str | None = None
-    grow: bool | None = None
-    rules: str | None = None
-    drop_params: str | list[str] | None = None
-    expire_after: str | float | None = None
-    removable: bool | None = None
-    max_attempts: int | None = None
-    log_bytes: int | float | None = None
-    group_by: str | None = None
-    rules_from: Annotated[list[str], Meta(max_length=10)] = []
-    """Filters whose host settings, groups and blocks a new one starts with.
-
-    The first that has a value wins.
-    """
-
-
-class Nothing(Struct, forbid_unknown_fields=True):
-    pass
-
-
-class QueueStats(Struct, frozen=True):
-    pending: int
-    claimed: int
-    failed: int
-    oldest_seconds: float | None
-    """How long ago the oldest URL that is pending or claimed came due."""
-    scheduled: int = 0
-    held: int = 0
-    done: int = 0
-    done_per_second: float = 0.0
-    """Over the last few minutes."""
-    seconds_left: float | None = None
-    """What the pending and claimed URLs would take at that rate. None if nothing is being done."""
-
-
-class Stats(SettingValues, frozen=True, kw_only=True):
-    name: str
-    store: str
-    count: int
-    fill: float
-    """`count` over what the filter holds without growing. A filter that may grow does so at 1."""
-    estimated_error_rate: float
-    size_bytes: int
-    layers: int
-    kernel: str
-    queue: QueueStats
-    last_sync: float | None
-    """Unix times."""
-    last_snapshot: float | None
-    pages: int = 0
-    records: int = 0
-    created: float | None = None
-
-
-class Broken(Struct):
-    name: str
-    code: str
-    message: str
-
-
-class Filters(Struct):
-    filters: list[Stats]
-    broken: list[Broken]
-
-
-class Deleted(Struct):
-    deleted: str

@@ -12,13 +12,13 @@ from urlseen.api.messages import (
     Conflict,
     DataLost,
     Seen,
-    Stats,
     ToCheck,
     ToRecord,
     UnknownFilter,
     Urls,
     UrlseenError,
 )
+from urlseen.api.operating import Stats
 from urlseen.core.queue import admitting, upgrade, upkeep, visit_log
 from urlseen.core.queue.listing import Listing
 from urlseen.core.queue.steps import Queue, Rulebook
@@ -113,6 +113,8 @@ class Engine:
         if request.enqueue:
             rulebook = rulebook or self.queue.rulebook()
             arrivals = Arrivals(request, batch, rulebook.blocks, rulebook.groups)
+            if request.histories is not None:
+                arrivals.take_on(request.histories, self.queue.own_keys)
         return Recording(batch, receipt, arrivals, request.url is not None)
 
     def add(self, batch: Batch) -> bytes:

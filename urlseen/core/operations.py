@@ -11,14 +11,25 @@ from typing import Any, TypeVar, get_type_hints
 import msgspec
 
 from urlseen.api.messages import (
+    Extended,
+    Forgotten,
+    Seen,
+    ToCheck,
+    ToExchange,
+    ToExtend,
+    UnknownFilter,
+    Urls,
+    UrlseenError,
+    message_of,
+)
+from urlseen.api.operating import (
+    Attention,
     Block,
     Blocks,
     Broken,
     Deleted,
     Dropped,
-    Extended,
     Filters,
-    Forgotten,
     Host,
     HostChange,
     HostPage,
@@ -27,22 +38,15 @@ from urlseen.api.messages import (
     Nothing,
     QueuePage,
     Retried,
-    Seen,
     Selection,
     Stats,
-    ToCheck,
+    Summary,
     ToDrop,
-    ToExchange,
-    ToExtend,
     ToList,
     ToListHosts,
     ToReadLog,
     ToRetry,
-    UnknownFilter,
-    Urls,
-    UrlseenError,
     WantedSettings,
-    message_of,
 )
 from urlseen.core.catalog import Catalog
 from urlseen.core.engine import Engine
@@ -113,13 +117,13 @@ def entries(engine: Engine, query: ToList) -> QueuePage:
 
 
 @_route("GET", "/queue/summary")
-def summary(engine: Engine, query: Selection) -> overview.Summary:
+def summary(engine: Engine, query: Selection) -> Summary:
     """Count the selected URLs, in all and by their commonest prefixes. This reads each of them."""
     return overview.summary(engine.queue, query)
 
 
 @_route("GET", "/queue/attention")
-def attention(engine: Engine) -> overview.Attention:
+def attention(engine: Engine) -> Attention:
     """List the hosts that need a look, by cause. This reads every host."""
     return overview.attention(engine.queue)
 

@@ -150,7 +150,7 @@ def size_of(request: Urls, enqueues: bool = False, takes_both: bool = False) -> 
 
 def require_no_queue_fields(request: ToRecord) -> None:
     x = request
-    others = (x.payloads, x.priority, x.force, x.delay_seconds, x.host, x.hosts)
+    others = (x.payloads, x.priority, x.force, x.delay_seconds, x.host, x.hosts, x.histories)
     if x.payload is not UNSET or others.count(None) < len(others):
         raise InvalidInput(
             '"payloads", "priority", "force", "delay_seconds" and "hosts" need "enqueue": true'

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from urlseen.api.messages import SettingValues
+from urlseen.api.operating import SettingValues
 from urlseen.urls.rules import RULES_VERSION, UrlRules
 from urlseen_bloom.errors import Conflict, DataLost, InvalidInput
 from urlseen_bloom.manifest import Manifest, Shape

@@ -14,7 +14,8 @@ from crawlee.storage_clients.models import ProcessedRequest
 from urlseen.api.client.clients import DEFAULT_SERVER, AsyncClient
 from urlseen.api.client.steps import DEFAULT_LEASE_SECONDS, to_claim
 from urlseen.api.limits import MAX_OUTCOME_CHARACTERS, MAX_PRIORITY
-from urlseen.api.messages import Claim, Claims, Stats
+from urlseen.api.messages import Claim, Claims
+from urlseen.api.operating import Stats
 from urlseen.crawlee import payloads
 from urlseen.crawlee.fetches import Fetches
 

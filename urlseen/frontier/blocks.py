@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from urllib.parse import quote
 
-from urlseen.api.messages import Block, InvalidInput
+from urlseen.api.messages import InvalidInput
+from urlseen.api.operating import Block
 from urlseen.frontier.policy import domains_of
 from urlseen.urls.rules import UrlRules, escapes, standard
 from urlseen.urls.rules.hosts import GROUP

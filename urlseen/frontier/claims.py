@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 from msgspec import UNSET, Raw
 
+from urlseen.api.limits import MAX_ERROR_CHARACTERS
 from urlseen.api.messages import Claim, InvalidInput, ToClaim, ToExtend, ToFinish, ToRelease
 from urlseen.frontier import payloads
 from urlseen.frontier.arrivals import one_each
 from urlseen.frontier.entries import Entry, Order, Settlement, Want
 from urlseen.urls.rules.hosts import host_name
 
-_MAX_ERROR_CHARACTERS = 2000
 _TOKEN_BYTES = 6
 _MOST_VOID_TRIES = 100
 _CLAIM_ID = re.compile(r"([0-9a-f]{1,15})\.([0-9a-f]{1,32})\.((?!#|\*\Z)[!-~]{0,300})")
@@ -42,7 +42,7 @@ def releasing(request: ToRelease) -> Settlement:
         "release",
         request.ids,
         request.delay_seconds,
-        storable((request.error or "")[:_MAX_ERROR_CHARACTERS]),
+        storable((request.error or "")[:MAX_ERROR_CHARACTERS]),
         request.fail,
         request.host_error,
         request.host_delay_seconds,

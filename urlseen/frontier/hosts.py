@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field, msgpack
 
-from urlseen.api.messages import HostState
+from urlseen.api.operating import HostState
 from urlseen.frontier.entries import DELAYED, PENDING, Entry
 from urlseen.frontier.piles import UNREADABLE, Pile, damaged
 from urlseen.frontier.storage import VERSION_BYTES

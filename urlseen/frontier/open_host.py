@@ -93,7 +93,7 @@ class OpenHost(Change):
         if not entry.since:
             entry.since = moment.now + entry.due
             if entry.due:
-                entry.state, entry.due = DELAYED, 0.0
+                entry.state, entry.due = DELAYED if entry.state is PENDING else entry.state, 0.0
         if moment.is_taped:
             self.tape(entry)
         if len(entry.payload) > _LARGEST_PAYLOAD_WITHIN:

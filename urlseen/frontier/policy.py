@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from urlseen.api.messages import Block
+from urlseen.api.operating import Block
 from urlseen.frontier.hosts import HostSettings
 from urlseen.urls.rules.hosts import GROUP, is_address
 

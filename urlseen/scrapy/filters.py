@@ -14,7 +14,7 @@ from scrapy.utils.defer import deferred_from_coro
 
 from urlseen.api.client import Client
 from urlseen.api.client.clients import DEFAULT_SERVER
-from urlseen.api.messages import Stats
+from urlseen.api.operating import Stats
 from urlseen.scrapy.command import exit_with_failure
 from urlseen.urls.rules import UrlRules
 from urlseen_bloom.errors import Conflict, InvalidInput, Unavailable, UnknownFilter, UrlseenError

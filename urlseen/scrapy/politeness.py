@@ -23,7 +23,7 @@ from scrapy.utils.httpobj import urlparse_cached
 from scrapy.utils.python import to_unicode
 
 from urlseen.api.limits import MAX_CLAIMS
-from urlseen.api.messages import Host
+from urlseen.api.operating import Host
 from urlseen.scrapy.filters import CrawlFilter, CrawlFilters
 from urlseen.scrapy.jobs import Job
 from urlseen.scrapy.options import Options, Slot

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, NamedTuple
 
-from urlseen.api.messages import Block
+from urlseen.api.operating import Block
 from urlseen.frontier.entries import Arrival
 from urlseen.frontier.hosts import SavedHost
 from urlseen.frontier.storage import Inbox, Records

@@ -9,6 +9,7 @@ import sys
 import click
 
 from urlseen import UrlseenError
+from urlseen.api.extras import MissingExtra
 
 # Command -> its module in `commands`. Loaded on use, so that `urlseen new` never imports aiohttp or NumPy.
 COMMANDS = {
@@ -33,6 +34,16 @@ COMMANDS = {
 }
 
 
+def _in_place_of(name: str, error: MissingExtra) -> click.Command:
+    """Return a command that `--help` can list, and that fails whatever it is given."""
+
+    def fail() -> None:
+        raise error
+
+    takes_all = {"ignore_unknown_options": True, "allow_extra_args": True}
+    return click.Command(name, takes_all, fail, help=f"Needs the extra [{name}].", add_help_option=False)
+
+
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -40,7 +51,10 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = importlib.import_module(f"urlseen_service.cli.commands.{COMMANDS[cmd_name]}")
+        try:
+            module = importlib.import_module(f"urlseen_service.cli.commands.{COMMANDS[cmd_name]}")
+        except MissingExtra as error:
+            return _in_place_of(cmd_name, error)
         command: click.Command = getattr(module, cmd_name)
         return command
 

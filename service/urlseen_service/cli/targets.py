@@ -10,7 +10,7 @@ from click.core import ParameterSource
 from urlseen.api.client import Client
 from urlseen.api.client.protocol import Route
 from urlseen.api.filter import Filter
-from urlseen.api.messages import Filters
+from urlseen.api.operating import Filters
 from urlseen.core.settings import Options
 from urlseen.stores import DEFAULT_NAME, locate
 from urlseen_service.cli import options

@@ -8,7 +8,8 @@ from msgspec import UNSET, UnsetType
 from urlseen.api.client.batches import read_pages
 from urlseen.api.client.operation import Driver, Routes, operation
 from urlseen.api.client.protocol import Plan, Route, encode
-from urlseen.api.messages import Host, HostChange, HostPage, InvalidInput, checked
+from urlseen.api.messages import InvalidInput, checked
+from urlseen.api.operating import Host, HostChange, HostPage
 
 _HOSTS_NAMED = 10
 

@@ -11,7 +11,8 @@ from urlseen.api.client.operation import Driver, Routes, operation
 from urlseen.api.client.protocol import Join, Plan, Route, Service, encode, given
 from urlseen.api.client.queue import Queue
 from urlseen.api.client.steps import DEFAULT_LEASE_SECONDS, Steps, to_enqueue
-from urlseen.api.messages import Exchanged, Filters, InvalidInput, LogPage, Stats, UnknownFilter
+from urlseen.api.messages import Exchanged, InvalidInput, UnknownFilter
+from urlseen.api.operating import Filters, LogPage, Stats
 
 if TYPE_CHECKING:
     from urlseen.core.settings import Options

@@ -22,21 +22,27 @@ from urlseen.api.client.blocking import BlockingDriver
 from urlseen.api.client.leases import Leases
 from urlseen.api.client.operation import Driver, Routes, operation
 from urlseen.api.client.protocol import Plan, Route, Service, given, logger
-from urlseen.api.client.steps import DEFAULT_LEASE_SECONDS, Steps, send_claim, to_claim, to_finish, to_release
+from urlseen.api.client.steps import (
+    DEFAULT_LEASE_SECONDS,
+    Steps,
+    send_claim,
+    to_claim,
+    to_enqueue,
+    to_finish,
+    to_release,
+)
 from urlseen.api.limits import MAX_CLAIMS
-from urlseen.api.messages import (
+from urlseen.api.messages import Claims, Exchanged, Extended, History, QueuedUrl, ToClaim, UrlseenError
+from urlseen.api.operating import (
+    Attention,
     Block,
     Blocks,
-    Claims,
     Dropped,
-    Exchanged,
-    Extended,
+    Finding,
     Lifted,
-    QueuedUrl,
     QueuePage,
     Retried,
-    ToClaim,
-    UrlseenError,
+    Summary,
 )
 from urlseen.api.waiting import ends_wait, pause_after
 
@@ -198,6 +204,34 @@ class Queue(Routes[Driver]):
         """List the entries that match: all of them, or the first `limit`."""
         selection = _selection(state, host, prefix, pattern)
         return read_pages(self._service, "/queue", QueuePage, "entries", limit, **selection)
+
+    @operation
+    def summary(
+        self,
+        *,
+        state: str | None = None,
+        host: str | None = None,
+        prefix: str | None = None,
+        pattern: str | None = None,
+    ) -> Plan[Summary]:
+        """Count the entries that match, in all and by their commonest prefixes."""
+        selection = _selection(state, host, prefix, pattern)
+        return self._service.call(Route("GET", "/queue/summary", query=selection), Summary)
+
+    @operation
+    def attention(self) -> Plan[list[Finding]]:
+        """List the hosts that need a look, by cause, as the status page does."""
+        return (yield from self._service.call(Route("GET", "/queue/attention"), Attention)).findings
+
+    @operation
+    def _put_back(self, histories: list[History], /, **arguments: Any) -> Plan[list[bool | None]]:
+        """Enqueue URLs with what a listing said of their past."""
+        rows = to_enqueue(**arguments)
+        answer = (
+            yield from self._exchange(Steps(Rows(rows.columns | {"histories": histories}, rows.shared)))
+        ).enqueue
+        assert answer and isinstance(answer.seen, list)
+        return answer.seen
 
     @operation
     def _page(self, /, **query: str | None) -> Plan[QueuePage]:

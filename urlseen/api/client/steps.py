@@ -8,6 +8,7 @@ import msgspec
 
 from urlseen.api.client.batches import URLS_PER_REQUEST, Answers, Rows, as_list, as_texts, joined, post_rows
 from urlseen.api.client.protocol import BodyTooLarge, Key, Plan, Route, Service, T, encode
+from urlseen.api.limits import MAX_ERROR_CHARACTERS
 from urlseen.api.messages import (
     Claims,
     Done,
@@ -23,7 +24,6 @@ from urlseen.api.messages import (
 )
 
 DEFAULT_LEASE_SECONDS = 60
-_MAX_ERROR_CHARACTERS = 2000
 _EXCHANGE = Route("POST", "/exchange")
 
 
@@ -96,7 +96,7 @@ def to_release(
     again_seconds: float | None = None,
 ) -> Rows:
     # An exception's text may hold anything, and must not be the reason that a release fails.
-    error = error and error[:_MAX_ERROR_CHARACTERS].encode(errors="backslashreplace").decode()
+    error = error and error[:MAX_ERROR_CHARACTERS].encode(errors="backslashreplace").decode()
     shared: dict[str, Any] = {"error": error, "attempted": bool(attempted), "fail": bool(fail)}
     shared |= {"delay_seconds": delay_seconds, "host_delay_seconds": host_delay_seconds}
     shared |= {"host_error": bool(host_error), "again_seconds": again_seconds}

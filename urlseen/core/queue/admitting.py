@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from urlseen.api import limits
-from urlseen.api.messages import Block, TooLarge
+from urlseen.api.messages import TooLarge
+from urlseen.api.operating import Block
 from urlseen.core.queue import walking
 from urlseen.core.queue.steps import Queue, slices, tries
 from urlseen.frontier.entries import SLICE, Arrival

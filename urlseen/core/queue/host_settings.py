@@ -7,7 +7,8 @@ import math
 
 from msgspec import UNSET
 
-from urlseen.api.messages import Host, HostChange, HostPage, HostState, InvalidInput, ToListHosts
+from urlseen.api.messages import InvalidInput
+from urlseen.api.operating import Host, HostChange, HostPage, HostState, ToListHosts
 from urlseen.core.queue import admitting, upkeep, walking
 from urlseen.core.queue.steps import Queue
 from urlseen.frontier import keys

@@ -7,14 +7,24 @@ from typing import NamedTuple
 import msgspec
 
 from urlseen.api import limits
-from urlseen.api.messages import Block, InvalidInput, QueuedUrl, QueuePage, State, ToDrop, ToList, ToRetry
+from urlseen.api.messages import InvalidInput, QueuedUrl, State
+from urlseen.api.operating import Block, QueuePage, ToDrop, ToList, ToRetry
 from urlseen.core.queue import admitting, exchanging, upkeep, walking
 from urlseen.core.queue.selecting import Selector, as_block, homes_of_urls
 from urlseen.core.queue.steps import Queue
 from urlseen.core.queue.walking import Part
 from urlseen.frontier import keys, payloads
 from urlseen.frontier.chunks import Whereabouts
-from urlseen.frontier.entries import CLAIMED, DELAYED, SCHEDULED, SLICE, Entry, Order, Settlement, size_of
+from urlseen.frontier.entries import (
+    CLAIMED,
+    DELAYED,
+    SCHEDULED,
+    SLICE,
+    Entry,
+    Order,
+    Settlement,
+    size_of,
+)
 from urlseen.frontier.open_host import Moment
 from urlseen.frontier.policy import Lists, Policy
 
@@ -81,7 +91,7 @@ class Listing:
         sizes = itertools.accumulate(size_of(x.entry) for x in nearest)
         fitting = nearest[: max(sum(size <= limits.MAX_ANSWER_BYTES for size in sizes), 1)]
         walking.with_payloads(self._records, [x[:2] for x in fitting])
-        shown = {x.entry.key: self._show(x) for x in nearest}
+        shown = dict(zip((x.entry.key for x in nearest), self._shown(nearest), strict=True))
         return [shown.get(key) for key in wanted]
 
     def retry(self, request: ToRetry) -> int:
@@ -139,10 +149,15 @@ class Listing:
 
     def _page(self, found: list[_Found], place: _Place | None) -> QueuePage:
         walking.with_payloads(self._records, [x[:2] for x in found])
-        shown = [self._show(x) for x in sorted(found, key=lambda x: x.entry.number) if not x.entry.size_apart]
+        shown = self._shown(
+            [x for x in sorted(found, key=lambda x: x.entry.number) if not x.entry.size_apart]
+        )
         return QueuePage(shown, place and msgspec.msgpack.encode(place).hex())
 
-    def _show(self, found: _Found) -> QueuedUrl:
+    def _shown(self, found: Sequence[_Found]) -> list[QueuedUrl]:
+        return list(map(self._show, found, self._queue.own_keys([x.entry.url for x in found])))
+
+    def _show(self, found: _Found, own_key: bytes | None) -> QueuedUrl:
         host, x, state = found
         due = x.due if x.state is CLAIMED else x.since if x.state in (DELAYED, SCHEDULED) else None
         return QueuedUrl(
@@ -155,6 +170,9 @@ class Listing:
             x.error or None,
             x.visit,
             due and max(due - self._moment.now, 0.0),
+            x.interval or None,
+            x.misses,
+            None if x.key == own_key else x.key.hex(),
         )
 
 

@@ -6,11 +6,9 @@ import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Literal, get_args
+from typing import get_args
 
-from msgspec import Struct
-
-from urlseen.api.messages import Selection, ToReadLog
+from urlseen.api.operating import Attention, Cause, Finding, Prefix, Selection, Summary, Suspect, ToReadLog
 from urlseen.core.queue import upkeep, visit_log, walking
 from urlseen.core.queue.selecting import Selector
 from urlseen.core.queue.steps import Queue
@@ -20,9 +18,6 @@ from urlseen.frontier.hosts import HostRecord
 from urlseen.frontier.open_host import Moment
 from urlseen.frontier.policy import registered_domain
 from urlseen.urls.rules.hosts import GROUP, is_address
-
-Cause = Literal["refusing", "trap", "unreachable", "missing", "failing", "paused"]
-"""In the order of their urgency."""
 
 _SHOWN_HOSTS, _SHOWN_PREFIXES = 5, 10
 _TRAP_BACKLOG, _TRAP_FACTOR, _LARGEST = 500, 10, 25
@@ -37,38 +32,6 @@ _CAUSES: dict[Cause, re.Pattern[str]] = {
 }
 _URL = re.compile(r"\w+://\S+")
 _PART = re.compile(r"\w+://[^/?]*/|[^/?]*[/?]")
-
-
-class Suspect(Struct):
-    host: str
-    """`*.domain` for a trap over many subdomains."""
-    waiting: int
-    done: int
-    failed: int
-    paused: bool = False
-    detail: str = ""
-
-
-class Finding(Struct):
-    cause: Cause
-    hosts: list[Suspect]
-    """Those with the most URLs waiting or failed."""
-    more: int
-
-
-class Attention(Struct):
-    findings: list[Finding]
-
-
-class Prefix(Struct):
-    prefix: str
-    count: int
-
-
-class Summary(Struct):
-    count: int
-    prefixes: list[Prefix]
-    """The commonest, as the URL rules spell them."""
 
 
 def attention(queue: Queue) -> Attention:

@@ -3,7 +3,8 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-from urlseen.api.messages import Block, InvalidInput, Selection, State
+from urlseen.api.messages import InvalidInput, State
+from urlseen.api.operating import Block, Selection
 from urlseen.core.queue import walking
 from urlseen.core.queue.steps import Queue
 from urlseen.core.queue.walking import Part

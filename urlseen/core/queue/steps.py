@@ -13,13 +13,14 @@ from urlseen.api.messages import Unavailable
 from urlseen.core.settings import Settings
 from urlseen.frontier import keys
 from urlseen.frontier.blocks import BlockList
-from urlseen.frontier.entries import SLICE, SLICE_BYTES
+from urlseen.frontier.entries import SLICE, SLICE_BYTES, key_of
 from urlseen.frontier.known_hosts import KnownHosts
 from urlseen.frontier.open_host import Moment
 from urlseen.frontier.policy import Groups, Lists, Policy
 from urlseen.frontier.step import Step
 from urlseen.frontier.storage import VERSION_BYTES, Change, Purpose, Reading, Span
 from urlseen.stores.base import FilterData
+from urlseen.urls.batch import Batch
 
 Item = TypeVar("Item")
 
@@ -72,6 +73,11 @@ class Queue:
         max_attempts = self.data.seen.bits.load().labels["max_attempts"]
         stamp = max(stamp, self.stamp, survey.stamp if survey else 0)
         return Moment(now, stamp, policy, groups, max_attempts, self.log_bytes > 0)
+
+    def own_keys(self, urls: Sequence[str]) -> list[bytes | None]:
+        """Return the key that each URL's entry has unless it was given another. An invalid URL has none."""
+        batch = Batch(self.settings.hash, self.settings.url_rules(), urls, None)
+        return batch.in_order([key_of(batch.digests, index) for index in range(batch.valid_count)])
 
     def rulebook(self) -> Rulebook:
         return self._rulebook_of(self.moment().policy)

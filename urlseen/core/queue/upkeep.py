@@ -4,7 +4,8 @@ import contextlib
 
 from msgspec import msgpack
 
-from urlseen.api.messages import FilterFull, QueueStats, Unavailable
+from urlseen.api.messages import FilterFull, Unavailable
+from urlseen.api.operating import QueueStats
 from urlseen.core.queue import admitting, regrouping, visit_log
 from urlseen.core.queue.steps import Queue
 from urlseen.frontier import keys

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 import msgspec
 from msgspec import msgpack
 
-from urlseen.api.messages import InvalidInput, LogPage, ToReadLog, Visit
+from urlseen.api.messages import InvalidInput
+from urlseen.api.operating import LogPage, ToReadLog, Visit
 from urlseen.core.queue import walking
 from urlseen.core.queue.steps import Queue
 from urlseen.frontier import keys, visits

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import msgpack
 
-from urlseen.api.messages import Block, FilterFull, Unavailable
+from urlseen.api.messages import FilterFull, Unavailable
+from urlseen.api.operating import Block
 from urlseen.core.queue import admitting, upkeep, visit_log, walking
 from urlseen.core.queue.steps import Queue, slices
 from urlseen.files.zstd import zstd

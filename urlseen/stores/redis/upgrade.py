@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import json, msgpack
 
-from urlseen.api.messages import Block
+from urlseen.api.operating import Block
 from urlseen.frontier.earlier import Entry1, Entry2, Host2
 from urlseen.frontier.entries import SLICE, SLICE_BYTES, Arrival
 from urlseen.stores.base import OldQueue, Saved

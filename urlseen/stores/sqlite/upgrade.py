@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import json, msgpack
 
-from urlseen.api.messages import Block
+from urlseen.api.operating import Block
 from urlseen.frontier.earlier import Entry1, Entry2, Host2
 from urlseen.frontier.entries import SLICE, SLICE_BYTES
 from urlseen.stores.base import OldQueue, Saved

@@ -5,7 +5,8 @@ import sys
 
 import click
 
-from urlseen.api.messages import Broken, Filters, UrlseenError, message_of
+from urlseen.api.messages import UrlseenError, message_of
+from urlseen.api.operating import Broken, Filters
 from urlseen.stores import DEFAULT_NAME, locate
 from urlseen_service.cli import listings, targets
 

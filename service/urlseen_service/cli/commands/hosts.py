@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import click
 
-from urlseen.api.messages import Host, HostOrder, HostState
+from urlseen.api.operating import Host, HostOrder, HostState
 from urlseen_service.cli import listings, options, targets
 
 _COUNTS = get_args(HostOrder)[1:]

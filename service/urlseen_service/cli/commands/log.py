@@ -9,7 +9,7 @@ import click
 
 from urlseen.api.client import Client
 from urlseen.api.filter import Filter
-from urlseen.api.messages import Visit
+from urlseen.api.operating import Visit
 from urlseen_service.cli import listings, targets
 
 _PAGE = 1000

@@ -68,8 +68,7 @@ def add(
     """Queue the URLs not seen before. A missing filter is created.
 
     FILES, or standard input, may be a URL a line, a table, a sitemap or a CDX index, and compressed. Lines
-    that are not URLs are reported and skipped. What `queue list --json` wrote keeps its payloads,
-    priorities, hosts and delays.
+    that are not URLs are reported and skipped. What `queue list --json` wrote is read back whole.
     """
     if delay and delay > MAX_DELAY_SECONDS:
         raise click.BadParameter(f"at most {MAX_DELAY_SECONDS // 86400}d", param_hint="--delay")
@@ -82,8 +81,12 @@ def add(
         for path, seeds in ((file, batch) for file in run.paths for batch in run.read(file)):
             texts = [url.strip() for url in seeds.urls]
             filled = [index for index, url in enumerate(texts) if url]
-            details = imported.arguments(path, seeds, filled) if seeds.entries else {}
-            answers = urls.enqueue([texts[index] for index in filled], **details | given)
+            wanted = [texts[index] for index in filled]
+            if seeds.entries:
+                histories, details = imported.read(path, seeds, filled)
+                answers = urls.queue._put_back(histories, urls=wanted, **details | given)
+            else:
+                answers = urls.enqueue(wanted, **given)
             counts["seen before"] += 0 if force else answers.count(True)
             counts["queued"] += answers.count(False) + force * answers.count(True)
             refused = [index for index, answer in zip(filled, answers, strict=True) if answer is None]
@@ -94,11 +97,6 @@ def add(
             invalid += [index for index, url in enumerate(texts) if not url]
             run.count(path, seeds, invalid, functools.partial(_fault, urls, texts))
     run.finish()
-    if imported.started_afresh:
-        note = "have fresh attempts, no error and no count of visits"
-        click.echo(
-            f"Note: {imported.started_afresh:,} entries that had been claimed before {note}.", err=True
-        )
     counts["invalid"] = run.invalid
     others = [f"{counts[kind]:,} {kind}" for kind in ("seen before", "blocked", "invalid") if counts[kind]]
     click.echo("; ".join([f"queued {counts['queued']:,} URLs", *others]))

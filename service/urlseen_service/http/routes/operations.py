@@ -4,7 +4,8 @@ import asyncio
 import functools
 from typing import Any
 
-from urlseen.api.messages import HostChange, Nothing, Urls
+from urlseen.api.messages import Urls
+from urlseen.api.operating import HostChange, Nothing
 from urlseen.core import operations
 from urlseen.core.transfer.snapshots import Snapshot
 from urlseen_service.http.access import require_operator
