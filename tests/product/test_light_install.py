@@ -70,8 +70,7 @@ def test_what_needs_an_extra_names_it(light, serve, new_store, tmp_path, extra):
 
     server = serve("--store", new_store("redis"), "--capacity", 100, env=light)
     assert server.post("/seen", {"urls": [A, A], "enqueue": True})["seen"] == [False, True]
-    status, answer, _ = server.request(
-        "POST", f"/{extra}/seen", {"id": "a", "text" if extra == "pages" else "fields": "b"}
-    )
+    item = {"text": "b"} if extra == "pages" else {"record": {"name": "b"}}
+    status, answer, _ = server.request("POST", f"/{extra}/seen", {"id": "a", **item})
     assert (status, answer["error"]["code"]) == (501, "missing_extra")
     assert "/seen" in server.get("/openapi.json")["paths"] and "<title>" in server.get("/")

@@ -1,12 +1,11 @@
 """A queue's values and marks in SQLite.
 
-Rewriting a host's record in place would cost a page of the file. So a write puts its records into one row of
-a journal, and each process holds the journal's records in memory until they are moved into their table.
+Changing a value or a mark in place would cost a page of the file. So a write is one row of a journal, which
+is moved into the tables now and then, in the order of the keys.
 """
 
 import contextlib
 import itertools
-import operator
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -19,10 +18,10 @@ from urlseen.api.messages import FilterFull
 from urlseen.frontier import keys, visits
 from urlseen.frontier.storage import Change, Counts, Purpose, Reading, Records, Span, Survey
 from urlseen.stores.sqlite.database import Database
+from urlseen.stores.sqlite.journal import Journal, Row, Values
 from urlseen_bloom.bloom import Bloom
 
 Result = TypeVar("Result")
-_Values = dict[bytes, bytes | None]
 
 _JOURNAL_BYTES = 16 * 1024 * 1024
 _CACHED_BYTES = 32 * 1024 * 1024
@@ -31,7 +30,7 @@ _PAGES_A_VACUUM = 200
 _IDLE_SECONDS = 5
 _POLICY_KEY = keys.key(keys.RECORD, keys.POLICY)
 _PUT = "INSERT INTO records VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
-_JOURNALED = keys.RECORD + keys.HAND
+_CACHED = keys.RECORD + keys.HAND
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
@@ -51,8 +50,8 @@ class SqliteRecords(Records):
     def __init__(self, database: Database, seen: Bloom) -> None:
         self._database, self._seen, self._bits = database, seen, database.bits
         self._tally = Tally()
-        self._journaled: _Values = {}
-        self._cached: _Values = {}
+        self._journal = Journal()
+        self._cached: Values = {}
         self._cached_bytes = 0
         self._is_cramped = False
         """On a full disk, records go straight to their table, where they need no more room."""
@@ -102,8 +101,11 @@ class SqliteRecords(Records):
 
     def survey(self, spans: Sequence[Span] = ()) -> Survey:
         def read(connection: sqlite3.Connection) -> Survey:
-            query = "SELECT mark FROM marks WHERE mark >= ? AND mark < ? ORDER BY mark LIMIT ?"
-            marks = [[mark for (mark,) in connection.execute(query, span[:3])] for span in spans]
+            def stored(*span: bytes | int) -> list[bytes]:
+                query = "SELECT mark FROM marks WHERE mark >= ? AND mark < ? ORDER BY mark LIMIT ?"
+                return [mark for (mark,) in connection.execute(query, span)]
+
+            marks = [self._journal.find(span, stored) for span in spans]
             return Survey(marks, Counts(*self._tally.counts), self._tally.stamp)
 
         return self._read(read)
@@ -148,14 +150,14 @@ class SqliteRecords(Records):
 
     def close(self) -> None:
         """Leave no journal, which whoever opens the file next would have to read."""
-        if self._journaled:
+        if self._tally.journal_bytes:
             self._empty_journal()
             while self._vacuum(0):
                 continue
 
     def _empty_journal(self) -> None:
         with self.stepping():
-            if self._journaled:
+            if self._tally.journal_bytes:
                 self._write([], 0, "drain", empties_journal=True)
 
     def _vacuum(self, kept_bytes: int) -> bool:
@@ -169,7 +171,7 @@ class SqliteRecords(Records):
 
     def forget(self) -> None:
         """Drop what is held in memory, after a transaction that failed."""
-        self._tally, self._journaled, self._cached, self._cached_bytes = Tally(), {}, {}, 0
+        self._tally, self._journal, self._cached, self._cached_bytes = Tally(), Journal(), {}, 0
 
     def _read(self, read: Callable[[sqlite3.Connection], Result]) -> Result:
         """This needs no lock of the filter, so it goes on while another process is stopped with that."""
@@ -193,12 +195,12 @@ class SqliteRecords(Records):
                 self.forget()
             query = "SELECT changed FROM journal WHERE write > ? ORDER BY write"
             for (changed,) in connection.execute(query, (self._tally.writes,)):
-                self._journaled |= msgpack.decode(changed, type=_Values)
+                self._journal.take(msgpack.decode(changed, type=Row))
         self._tally = tally
 
     def _get(self, connection: sqlite3.Connection, wanted: Sequence[bytes]) -> list[bytes | None]:
-        journaled, cached = self._journaled, self._cached
-        read: _Values = {key: None for key in wanted if key not in journaled and key not in cached}
+        journaled, cached = self._journal.values, self._cached
+        read: Values = {key: None for key in wanted if key not in journaled and key not in cached}
         unread = iter(list(read))
         while some := list(itertools.islice(unread, 512)):
             # Few sizes of statement, so that each is prepared once.
@@ -213,7 +215,7 @@ class SqliteRecords(Records):
             self._cache({key: value for key, value in read.items() if key[:1] == keys.RECORD})
         return values
 
-    def _cache(self, records: _Values) -> None:
+    def _cache(self, records: Values) -> None:
         self._cached_bytes += sum(map(len, filter(None, records.values()))) + _BYTES_FOR_A_KEY * len(records)
         if self._cached_bytes > _CACHED_BYTES:
             self._cached, self._cached_bytes = {}, 0
@@ -221,11 +223,11 @@ class SqliteRecords(Records):
             self._cached |= records
 
     def _write(self, changes: Sequence[Change], stamp: int, purpose: Purpose, empties_journal: bool) -> None:
-        others: _Values = {}
+        row = Row({}, [], [])
         for change in changes:
-            others |= change.values
-        records = {key: others.pop(key) for key in list(others) if key[0] in _JOURNALED}
-        added = [mark for change in changes for mark in change.added]
+            row.values |= change.values
+            row.removed += change.removed
+            row.added += change.added
         tally = msgspec.structs.replace(
             self._tally, writes=self._tally.writes + 1, stamp=max(self._tally.stamp, stamp)
         )
@@ -233,46 +235,35 @@ class SqliteRecords(Records):
         if logged := [visit for change in changes for visit in change.visits]:
             tail, value, size = visits.row(logged)
             tally.logged += len(logged)
-            others[name := visits.prefix_of(0) + visits.END.pack(tally.logged) + tail] = value
-            added.append(name)
+            row.values[name := visits.prefix_of(0) + visits.END.pack(tally.logged) + tail] = value
+            row.added.append(name)
             counts = counts._replace(log_bytes=counts.log_bytes + size)
         tally.counts, tally.serial = tuple(counts), tally.serial + (purpose != "drain")
-        changed = msgpack.encode(records)
-        tally.journal_bytes += len(changed) + _BYTES_FOR_A_KEY * len(records)
+        changed = msgpack.encode(row)
+        tally.journal_bytes += len(changed) + _BYTES_FOR_A_KEY * (len(row.values) + len(row.added))
         empties = empties_journal or tally.journal_bytes > _JOURNAL_BYTES
         with self._database.writing(durable=purpose != "drain") as connection:
-            self._connection, run, run_many = connection, connection.execute, connection.executemany
+            self._connection = connection
             if empties:
-                run("DELETE FROM journal")
-                others |= sorted((self._journaled | records).items(), key=operator.itemgetter(0))
+                values = self._journal.values | row.values
+                marks = (
+                    self._journal.marks | dict.fromkeys(row.removed, False) | dict.fromkeys(row.added, True)
+                )
+                _put_into_tables(connection, values, marks)
                 tally.emptied_at, tally.journal_bytes = tally.writes, 0
-            elif records:
-                run("INSERT INTO journal VALUES (?, ?)", (tally.writes, changed))
-            # sqlite3 would look for an adapter for each bytes object.
-            if others:
-                run_many(
-                    "DELETE FROM records WHERE key = ?",
-                    [(bytearray(x),) for x in others if others[x] is None],
-                )
-                run_many(
-                    _PUT,
-                    [(bytearray(x), bytearray(value)) for x, value in others.items() if value is not None],
-                )
-            run_many(
-                "DELETE FROM marks WHERE mark = ?",
-                [(bytearray(x),) for each in changes for x in each.removed],
-            )
-            run_many("INSERT OR IGNORE INTO marks VALUES (?)", [(bytearray(mark),) for mark in added])
+            else:
+                connection.execute("INSERT INTO journal VALUES (?, ?)", (tally.writes, changed))
             if purpose != "drain":
                 self._note_batch(
                     connection, b"".join([ticket for change in changes for ticket in change.tickets])
                 )
-            run("UPDATE tally SET tally = ?", (msgpack.encode(tally),))
+            connection.execute("UPDATE tally SET tally = ?", (msgpack.encode(tally),))
         self._tally = tally
-        self._journaled |= records
         if empties:
-            self._cache(self._journaled)
-            self._journaled = {}
+            self._journal = Journal()
+            self._cache({key: value for key, value in values.items() if key[0] in _CACHED})
+        else:
+            self._journal.take(row)
 
     def _note_batch(self, connection: sqlite3.Connection, digests: bytes) -> None:
         """Here an arrival's ticket is its digest. They add up until the bits have heard of them."""
@@ -292,3 +283,14 @@ class SqliteRecords(Records):
         else:
             self.write([], 0, "instruct")
         self._bits.queue_serial = self._tally.serial
+
+
+def _put_into_tables(connection: sqlite3.Connection, values: Values, marks: dict[bytes, bool]) -> None:
+    """Empty the journal first, so that its pages are used again."""
+    run, names, spelt = connection.executemany, sorted(values), sorted(marks)
+    connection.execute("DELETE FROM journal")
+    # sqlite3 would look for an adapter for each bytes object.
+    run("DELETE FROM records WHERE key = ?", ((bytearray(x),) for x in names if values[x] is None))
+    run(_PUT, ((bytearray(x), bytearray(value)) for x in names if (value := values[x]) is not None))
+    run("DELETE FROM marks WHERE mark = ?", ((bytearray(x),) for x in spelt if not marks[x]))
+    run("INSERT OR IGNORE INTO marks VALUES (?)", ((bytearray(x),) for x in spelt if marks[x]))

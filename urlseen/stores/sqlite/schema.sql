@@ -2,7 +2,7 @@
 CREATE TABLE records (key BLOB NOT NULL UNIQUE, value BLOB NOT NULL);
 CREATE TABLE marks (mark BLOB PRIMARY KEY) WITHOUT ROWID;
 
--- The hosts' records of each recent write. They hold over those in `records`, into which they are moved now and then.
+-- What each recent write changed. It holds over the tables above, into which it is moved now and then.
 CREATE TABLE journal (write INTEGER PRIMARY KEY, changed BLOB NOT NULL);
 
 -- One row each: `Tally`, and the digests of the last enqueue.
