@@ -200,7 +200,7 @@ def race(count: int = 100_000, racers: int = 4) -> None:
     with Redis() as one, Cluster() as cluster, ThreadPoolExecutor(racers) as threads:
         for name, store in (("urlseen", one.url), ("urlseen on Cluster", cluster.url)):
             with contextlib.ExitStack() as stack:
-                flags = ("--store", store, "--capacity", count // 10)
+                flags = ("--store", store, "--capacity", count // 10, "--error-rate", 1e-10)
                 starting = [threads.submit(Server, *flags) for _ in range(racers)]
                 servers = [stack.enter_context(server.result()) for server in starting]
                 answers = tally(threads.map(through_a_server, servers))

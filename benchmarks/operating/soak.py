@@ -1,10 +1,8 @@
 """Twenty minutes of 500 connections, with snapshots throughout and restarts in the first third."""
 
 import asyncio
-import contextlib
 import itertools
 import random
-import sqlite3
 import tempfile
 import time
 import uuid
@@ -82,13 +80,11 @@ def sample(server: Server, store: Path) -> list[str]:
     parent = server.process.pid
     processes = [parent, *map(int, Path(f"/proc/{parent}/task/{parent}/children").read_text().split())]
     (queue,) = store.glob("*.queue.sqlite")
-    with contextlib.closing(sqlite3.connect(f"file:{queue}?mode=ro", uri=True)) as database:
-        (receipts,) = database.execute("SELECT count(*) FROM receipts").fetchone()
     figures = [
         server.get("/stats")["count"],
         sum(megabytes(pid, "RssAnon") for pid in processes),
         sum(len(list(Path(f"/proc/{pid}/fd").iterdir())) for pid in processes),
-        receipts,
+        sum(path.stat().st_size for path in store.glob("*.receipts")) / 1e6,
         queue.stat().st_size / 1e6,
     ]
     return [f"{figure:,.0f}" for figure in figures]
@@ -123,7 +119,7 @@ def main(minutes: float = 20) -> None:
         with Filter(store, create=False) as after:
             missing = sum(after.check_many(urls_of(request)).count(False) for request in range(sent))
         whole = [snapshots.verify(path) for path in snapshots.saved_in(saved, "default")]
-    publish("soak", ["minute", "URLs", "memory, MB", "descriptors", "receipts", "queue file, MB"], rows)
+    publish("soak", ["minute", "URLs", "memory, MB", "descriptors", "receipts, MB", "queue file, MB"], rows)
     outcome = {
         "requests to `/seen`": sent,
         "attempts that met a restart, and were retried": traffic.counts["retries"],
