@@ -135,6 +135,7 @@ class Listing:
                 exchanging.settle(self._queue, orders, found)
                 changed += sum(order.is_applied for order in orders)
                 orders, found, chunks = [], {}, 0
+                upkeep.after_exchange(self._queue)  # Or the next claim would have to pack their visits.
                 self._queue.data.let_others_in()
         return changed
 

@@ -149,8 +149,8 @@ class SqliteRecords(Records):
         return self._vacuum(is_busy * _JOURNAL_BYTES)
 
     def close(self) -> None:
-        """Leave no journal, which whoever opens the file next would have to read."""
-        if self._tally.journal_bytes:
+        """Leave no journal, which whoever opens the file next would have to read, and no free pages."""
+        if self._tally.writes:
             self._empty_journal()
             while self._vacuum(0):
                 continue
