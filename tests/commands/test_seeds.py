@@ -137,18 +137,20 @@ def test_a_listing_is_read_back_whole(tmp_path, new_store, kind):
         assert copy.check_many([A, posted]) == [True, False]  # A post's URL has not been fetched.
 
 
-def test_a_listing_with_a_wrong_value_is_refused_by_its_line(tmp_path):
-    line = {
-        "url": A,
-        "host": "a",
-        "state": "failed",
-        "attempts": -1,
-        "priority": 0,
-        "payload": 0,
-        "error": "",
-    }
-    result = run("queue", "add", "--store", tmp_path, input=json.dumps(line))
-    assert result.returncode == 1 and "-:1:" in result.stderr and "attempts" in result.stderr
+LISTED = {"url": A, "host": "a", "state": "failed", "attempts": 2, "priority": 0, "payload": 0, "error": "x"}
+
+
+@pytest.mark.parametrize(
+    ("first", "cause"), [(LISTED | {"attempts": -1}, "attempts"), ({"url": B, "payload": 1}, "host")]
+)
+def test_a_listing_with_a_wrong_line_is_refused(tmp_path, first, cause):
+    result = run("queue", "add", "--store", tmp_path, input=f"{json.dumps(first)}\n{json.dumps(LISTED)}\n")
+    assert result.returncode == 1 and "-:1:" in result.stderr and cause in result.stderr
+
+
+def test_a_listing_may_have_been_through_a_data_frame(tmp_path):
+    run("queue", "add", "--store", tmp_path, input=json.dumps(LISTED | {"attempts": 2.0, "visit": None}))
+    assert json.loads(run("queue", "list", "--json", "--store", tmp_path).stdout) == LISTED
 
 
 def test_new_check_and_snapshot_act_through_a_server(serve, tmp_path):

@@ -21,7 +21,7 @@ class Import:
         entries, histories = [], []
         for index in indexes:
             try:
-                entries.append(entry := _unclaimed(msgspec.convert(seeds.entries[index], QueuedUrl)))
+                entries.append(entry := _unclaimed(_entry_in(seeds.entries[index])))
                 histories.append(msgspec.convert(entry, History, from_attributes=True))
             except msgspec.ValidationError as error:
                 line = f"{path}:{seeds.lines[index]}"
@@ -44,6 +44,12 @@ class Import:
         digest = hashlib.blake2b(facts, digest_size=16).digest()
         is_first = not entry.key_id and self._first_entries.setdefault(hash(entry.url), digest) == digest
         return None if is_first else f"import:{digest.hex()}"
+
+
+def _entry_in(fields: dict[str, Any]) -> QueuedUrl:
+    """A listing that has been through a data frame has 1.0 for 1, and null for what it left out."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    return msgspec.convert({"payload": None, "error": None} | given, QueuedUrl, strict=False)
 
 
 def _unclaimed(entry: QueuedUrl) -> QueuedUrl:

@@ -71,7 +71,7 @@ def _from_objects(
     must_wait: Callable[[], bool] = bool,
 ) -> Iterator[Seeds]:
     column = reading.column
-    if sample and sample[0].keys() >= _EXPORT_FIELDS and name_key(column or "url") == "url":
+    if any(item.keys() >= _EXPORT_FIELDS for item in sample) and name_key(column or "url") == "url":
         return _exported(iter(objects))
     if column is None or column.strip().isdecimal():
         keys = list(dict.fromkeys(key for item in sample for key in item))

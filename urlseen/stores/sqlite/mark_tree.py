@@ -6,7 +6,6 @@ the next four bits of the mark. So a mark is somewhere on the path that its bits
 """
 
 import itertools
-import operator
 import sqlite3
 import struct
 from collections.abc import Iterator, Sequence
@@ -58,19 +57,19 @@ class MarkTree:
         if held + len(packed) // _POSTING.size <= _NODE_POSTINGS:
             self._insert(node, packed)
             return
-        postings = _cut(b"".join(self._rows(node)) + packed, _POSTING.size)
+        content = b"".join([*self._rows(node), packed])
         # A reader stops at a node without rows, so leave an empty one.
         self._replace(node, b"")
-        for child, share in _shares(node, postings):
+        for child, share in _shares(node, content, _POSTING.size):
             # Marks are hashes, so only one that many entries have makes a share much larger than the others.
-            is_large = len(share) > 1.5 * len(postings) / _CHILDREN
+            is_large = len(share) * _POSTING.size > 1.5 * len(content) / _CHILDREN
             self._append(child, b"".join(_capped(share) if is_large else share))
 
     def _paths(self, node: int, marks: list[bytes]) -> Iterator[tuple[int, bytes, list[bytes]]]:
         """Yield each node that may hold any of the marks, with its postings and those marks."""
         if marks and (rows := self._rows(node)):
             yield node, b"".join(rows), marks
-            for child, share in _shares(node, marks):
+            for child, share in _shares(node, b"".join(marks), _MARK_BYTES):
                 yield from self._paths(child, share)
 
     def _rows(self, node: int) -> list[bytes]:
@@ -86,8 +85,8 @@ class MarkTree:
 
 def _cut(packed: bytes, size: int, skipped: int = 0) -> Sequence[bytes]:
     """Return pieces of this size, leaving out some bytes after each."""
-    piece = struct.Struct(f"{size}s{skipped}x")
-    return list(itertools.chain.from_iterable(piece.iter_unpack(packed)))
+    piece = f"{size}s" + "x" * skipped
+    return struct.Struct(piece * (len(packed) // (size + skipped))).unpack(packed)
 
 
 def _places(content: bytes, marks: list[bytes]) -> Iterator[int]:
@@ -104,14 +103,13 @@ def _places(content: bytes, marks: list[bytes]) -> Iterator[int]:
                 yield start
 
 
-def _shares(node: int, items: Sequence[bytes]) -> Iterator[tuple[int, list[bytes]]]:
+def _shares(node: int, packed: bytes, size: int) -> Iterator[tuple[int, list[bytes]]]:
     """Deal marks, or postings, among a node's children."""
     # A node's number is a 1 and then the bits that its marks start with. Their first bits are in their last
     # byte.
     byte, shift = divmod(64 - (node.bit_length() - 1) - _CHILD_BITS, 8)
     shares: list[list[bytes]] = [[] for _ in range(_CHILDREN)]
-    digits = bytes(map(operator.itemgetter(byte), items)).translate(_DIGITS[shift])
-    for digit, item in zip(digits, items, strict=True):
+    for digit, item in zip(packed[byte::size].translate(_DIGITS[shift]), _cut(packed, size), strict=True):
         shares[digit].append(item)
     return ((node * _CHILDREN + digit, share) for digit, share in enumerate(shares) if share)
 

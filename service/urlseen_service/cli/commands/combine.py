@@ -8,7 +8,9 @@ import click
 from urlseen import InvalidInput
 from urlseen.core.engine import Engine
 from urlseen.core.transfer import frames
+from urlseen.core.transfer.combine import combine
 from urlseen.stores import locate
+from urlseen_bloom import set_operations
 from urlseen_service.cli import options
 
 _STORES = "A store is a folder, a .bloom file or a Redis address."
@@ -73,9 +75,6 @@ def _combine(
     to_filter: str,
     replace: object,
 ) -> None:
-    from urlseen.core.transfer.combine import combine  # These two bring in NumPy.
-    from urlseen_bloom import set_operations
-
     with options.opened(first, name) as ours, options.opened(second, second_filter or name) as theirs:
         stream = combine(getattr(set_operations, operation), ours, theirs)
         write_filter(operation, stream, output, to_filter or name, bool(replace))
