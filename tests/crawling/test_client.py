@@ -239,7 +239,7 @@ def test_the_clients_need_nothing_of_the_core_or_of_unix(server, name):
     assert ran.stdout.decode().splitlines() == [
         "1 False",
         "['https://example.org/']",
-        "client crawlee errors host_errors limits matches messages waiting",
+        "client crawlee errors host_errors limits matches messages operating waiting",
     ], ran.stderr.decode()
 
 

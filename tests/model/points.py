@@ -14,6 +14,7 @@ from urlseen.core.queue import admitting, exchanging
 from urlseen.frontier.storage import Records
 from urlseen.stores import redis  # noqa: F401  # so that its classes are among the subclasses
 from urlseen.stores.receipts import Receipts
+from urlseen.stores.sqlite import records as sqlite_records
 from urlseen_bloom.bits import Bits
 from urlseen_bloom.bloom import Bloom
 from urlseen_bloom.redis import bits as redis_bits
@@ -46,6 +47,7 @@ class Points(contextlib.ExitStack):
         self._patch(
             redis_bits, "AUDIT_SECONDS", 1e9
         )  # Or the points of a call would depend on the real time.
+        self._patch(sqlite_records, "_JOURNAL_BYTES", 8000)  # So that a short crawl empties it often.
         self._patch(Wire, "attempt", self._tripping(Wire.attempt))
         for interface, methods in METHODS.items():
             for cls in _family(interface):

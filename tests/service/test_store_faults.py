@@ -1,7 +1,9 @@
 """What a server does when its folder is locked, lost, damaged or full."""
 
+import contextlib
 import os
 import resource
+import sqlite3
 import subprocess
 import sys
 
@@ -96,8 +98,12 @@ def test_a_queue_deleted_under_a_running_server_is_noticed(serve, folder):
 def test_a_damaged_queue_is_refused_untouched(folder, damage):
     path = file_of(folder, "queue")
     whole = path.read_bytes()
-    middle = len(whole) // PAGE // 2 * PAGE
-    damaged = whole[:-1000] if damage == "cut" else whole[:middle] + bytes(PAGE) + whole[middle + PAGE :]
+    with contextlib.closing(sqlite3.connect(f"file:{path}?immutable=1", uri=True)) as database:
+        query = (
+            "SELECT (rootpage - 1) * page_size FROM sqlite_schema, pragma_page_size WHERE name = 'records'"
+        )
+        [(start,)] = database.execute(query)
+    damaged = whole[:-1000] if damage == "cut" else whole[:start] + bytes(PAGE) + whole[start + PAGE :]
     path.write_bytes(damaged)
     assert_refused(folder, path.name, "damaged", "snapshot")
     assert path.read_bytes() == damaged
