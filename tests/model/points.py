@@ -12,8 +12,8 @@ from redis import exceptions
 
 from urlseen.core.queue import admitting, exchanging
 from urlseen.frontier.storage import Records
-from urlseen.stores import redis  # noqa: F401  # so that its classes are among the subclasses
 from urlseen.stores.receipts import Receipts
+from urlseen.stores.redis import store  # noqa: F401  # so that its classes are among the subclasses
 from urlseen.stores.sqlite import records as sqlite_records
 from urlseen_bloom.bits import Bits
 from urlseen_bloom.bloom import Bloom
