@@ -91,7 +91,7 @@ def cluster(address: str, workers: int | None) -> Iterator[Runner]:
 def _start(ray: Any, workers: int | None, stack: contextlib.ExitStack) -> None:
     # Ray's sockets go here, and their paths must be short.
     folder = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True))
-    stack.callback(_stop, ray)
+    stack.callback(_stop, ray, folder)
     # With the dashboard and usage statistics both off, Ray still starts their process, which asks the
     # metadata addresses of three clouds where it is. No setting prevents that, and no task needs it.
     with mock.patch("ray._private.node.Node.start_api_server"):
@@ -108,14 +108,18 @@ def _start(ray: Any, workers: int | None, stack: contextlib.ExitStack) -> None:
         )
 
 
-def _stop(ray: Any) -> None:
+def _stop(ray: Any, folder: str) -> None:
     import psutil  # Ray brings it.
 
     started = psutil.Process().children(recursive=True)
     ray.shutdown()
-    # Agents that were still starting would wait a minute for their node.
+    # Agents that were still starting would wait a minute for their node. If Ctrl-C has ended that already,
+    # they are no longer our children, and are known by the folder that only they were given.
+    for process in psutil.process_iter(["cmdline"]):
+        if any(f"{folder}/session_" in word for word in process.info["cmdline"] or ()):
+            started.append(process)
     for process in started:
-        with contextlib.suppress(psutil.NoSuchProcess):
+        with contextlib.suppress(psutil.NoSuchProcess, psutil.AccessDenied):
             process.kill()
 
 
