@@ -177,7 +177,8 @@ class Crawl(contextlib.ExitStack):
             Check(urls).judge(self.model, seen, self._doubts)
             self._lag()
         elif isinstance(call, Claim):
-            self.call(Done(call.done), repeated=True)
+            if call.done:  # An empty one could compare the queue before the model knows of unheard claims.
+                self.call(Done(call.done), repeated=True)
             known = {x.payload for x in self.model.selected("claimed")}
             unheard = [
                 messages.Claim("unheard", x.url, x.payload, x.attempts, x.priority, x.visit, x.host)
