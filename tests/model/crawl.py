@@ -315,6 +315,7 @@ class Crawl(contextlib.ExitStack):
     def _catch_up(self, always=False, if_lagging=True):
         if always or (if_lagging and self._doubts.lagging):
             self._compare(self.model, list(self.workers[1].queue.entries()))
+            self.model.catch_up()  # The look's chores may have set the bits of a dead enqueue's entries.
             self._has_unseen_lapses = False
             self._doubts = self._doubts._replace(lagging=False)
 
